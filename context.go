@@ -1,0 +1,181 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// A seat is where a function runs. It never changes.
+type seat struct {
+	pool  *Pool // nil on an executor that is not a Pool
+	state any   // what the worker's init returned
+}
+
+var noSeat = new(seat)
+
+// A run is the context of one run of a detached task, and that run's place in
+// its pool. Each run has its own: a function may keep its context after it
+// returns, and must not then be able to lend the place of a later task.
+type run struct {
+	parent context.Context
+	seat   atomic.Pointer[seat] // set just before the function starts
+	flags  atomic.Uint32
+}
+
+// The flags of a run.
+const (
+	placeLent   = 1 << iota // a run in place is using it; changes under Pool.mu
+	placeClosed             // the function has returned, so there is nothing to lend
+	endedByReturn
+	endedByCancel
+	endedByStop
+
+	ended = endedByReturn | endedByCancel | endedByStop
+)
+
+type runKey struct{}
+
+// runOf returns the innermost run that ctx derives from, or nil.
+func runOf(ctx context.Context) *run {
+	r, _ := ctx.Value(runKey{}).(*run)
+	return r
+}
+
+// WorkerState returns the state that the function given to [WithWorkerInit] made
+// for the worker that is running the task whose context is ctx. It is nil
+// outside a task, without an init, and under [CallerRuns]. A subtask sees the
+// state of its own worker, or of the lender if it runs in place.
+func WorkerState(ctx context.Context) any {
+	if ctx != nil {
+		if r := runOf(ctx); r != nil {
+			return r.seat.Load().state
+		}
+	}
+	return nil
+}
+
+func (r *run) pool() *Pool { return r.seat.Load().pool }
+
+// life returns the context that ends when the run's pool stops or terminates.
+func (r *run) life() context.Context {
+	if p := r.pool(); p != nil {
+		return p.life
+	}
+	return context.Background()
+}
+
+func (r *run) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (r *run) Done() <-chan struct{}       { return r.life().Done() }
+func (r *run) Err() error                  { return r.life().Err() }
+func (r *run) String() string              { return fmt.Sprintf("executor.Task(%T)", r.parent) }
+
+func (r *run) Value(key any) any {
+	p := r.pool()
+	if p == nil {
+		return r.value(context.WithoutCancel(r.parent), key)
+	}
+	// The one key that life answers is the one by which package context finds a
+	// cause and links children without a goroutine. The parent must not answer it.
+	if v := p.life.Value(key); v != nil {
+		return v
+	}
+	return r.value(r.parent, key)
+}
+
+// value looks key up in values, and then in the pool's profiler labels.
+func (r *run) value(values context.Context, key any) any {
+	if key == (runKey{}) {
+		return r
+	}
+	if v := values.Value(key); v != nil {
+		return v
+	}
+	if p := r.pool(); p != nil {
+		return p.labels.Value(key)
+	}
+	return nil
+}
+
+// A tiedRun is the context of a task that is tied to its caller. Most functions
+// never wait on their context, so the real one is built only when Done is
+// called or there is an end to tell of; until then an end is just a flag.
+type tiedRun struct {
+	run
+	built atomic.Pointer[builtContext]
+}
+
+type builtContext struct {
+	context.Context
+	cancel context.CancelCauseFunc
+}
+
+var errReturned error = &kindError{context.Canceled,
+	"executor: the task's function returned, which ends its context; finish using it inside the task"}
+
+func (r *tiedRun) Deadline() (time.Time, bool) { return r.parent.Deadline() }
+func (r *tiedRun) Done() <-chan struct{}       { return r.build().Done() }
+
+func (r *tiedRun) Err() error {
+	if r.flags.Load()&ended == 0 && r.parent.Err() == nil {
+		return nil
+	}
+	return r.build().Err()
+}
+
+func (r *tiedRun) Value(key any) any {
+	if r.flags.Load()&ended == 0 && r.built.Load() == nil {
+		return r.value(r.parent, key)
+	}
+	return r.value(r.build().Context, key)
+}
+
+// end ends the context for the reason why, unless it has ended already.
+//
+// end sets the flag and then looks for a built context; build publishes the
+// context and then looks at the flag. One of them sees the other.
+func (r *tiedRun) end(why uint32) {
+	if r.parent.Err() == nil {
+		for {
+			flags := r.flags.Load()
+			if flags&ended != 0 || r.flags.CompareAndSwap(flags, flags|why) {
+				break
+			}
+		}
+	}
+	if r.built.Load() != nil {
+		r.build()
+	}
+}
+
+// build returns the real context, up to date with the flags.
+func (r *tiedRun) build() *builtContext {
+	b := r.built.Load()
+	if b == nil {
+		parent := r.parent
+		if r.flags.Load()&ended != 0 {
+			parent = context.WithoutCancel(parent) // if it has ended too, that was later
+		}
+		ctx, cancel := context.WithCancelCause(parent)
+		if b = (&builtContext{ctx, cancel}); !r.built.CompareAndSwap(nil, b) {
+			cancel(nil)
+			b = r.built.Load()
+		}
+	}
+	switch r.flags.Load() & ended {
+	case endedByReturn:
+		b.cancel(errReturned)
+	case endedByCancel:
+		b.cancel(context.Canceled)
+	case endedByStop:
+		b.cancel(ErrStopped)
+	}
+	return b
+}
+
+// isEndOf reports whether err only repeats that ctx has ended.
+func isEndOf(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
+}

@@ -1,0 +1,112 @@
+package executor
+
+// A task given to a user's policy stays in its pool's custody until the policy
+// runs it, drops it, refuses it or passes it on, at any time and on any
+// goroutine. So the pool can count it, wait for it, and drop it in ShutdownNow.
+
+// custodian returns the pool in whose custody j is, or nil.
+func (j *job) custodian() *Pool {
+	if at := j.at.Load(); at != nil && at.pool != nil && at == &at.pool.inCustody {
+		return at.pool
+	}
+	return nil
+}
+
+func (p *Pool) enterCustodyLocked(j *job) {
+	j.at.Store(&p.inCustody)
+	if p.custody.Len() == 0 {
+		p.ctl.hold()
+	}
+	p.custody.PushBack(j)
+}
+
+func (p *Pool) leaveCustodyLocked(j *job) {
+	if p.custody.Remove(j); p.custody.Len() == 0 {
+		p.pending.releases++
+	}
+}
+
+// askPolicyLocked unlocks the pool and gives a task to a user's policy.
+func (p *Pool) askPolicyLocked(a arrival, policy RejectPolicy) error {
+	j := a.job
+	p.enterCustodyLocked(j)
+	returned := false
+	defer func() {
+		if !returned {
+			a.Drop(errAbandoned)
+		}
+	}()
+	p.unlock()
+	err := policy.Reject(p, a.Task)
+	if returned = true; err == nil {
+		if j.custodian() == p {
+			j.arrived(true)
+		}
+		return nil
+	}
+	p.lock()
+	if !a.moveTo(&p.inCustody, &p.moving) {
+		p.unlock()
+		a.catchUp(nil) // it has ended meanwhile, so it is too late to refuse it
+		return nil
+	}
+	p.leaveCustodyLocked(j)
+	return p.refuseLocked(a, err)
+}
+
+// endCustody drops t for a reason, or with none runs it. It reports false if t is
+// no longer in the pool's custody.
+func (p *Pool) endCustody(t Task, reason error) bool {
+	j := t.job
+	p.lock()
+	if !t.moveTo(&p.inCustody, &p.moving) {
+		p.unlock()
+		return false
+	}
+	p.leaveCustodyLocked(j)
+	switch {
+	case reason != nil:
+	case p.ctl.state() >= StateStopped:
+		reason = p.errStopped
+	case j.early():
+		reason = p.errSaturated
+	default:
+		p.runOnCallerLocked(j, nil)
+		return true
+	}
+	p.dropLocked(j, dropped, reason, evicted)
+	p.unlock()
+	return true
+}
+
+// handOver lets another executor try to take a task from the pool's custody. If
+// it does, the pool counts the task as rejected; if not, the policy still has it.
+func (p *Pool) handOver(t Task, keepsTime bool, take func(Task) error) (err error) {
+	j := t.job
+	if j.early() && !keepsTime {
+		return invalid("the task repeats or is not yet due, so only a scheduled pool can take it")
+	}
+	p.lock()
+	if j.at.Load() != &p.inCustody {
+		p.unlock()
+		return take(t)
+	}
+	p.ctl.hold()
+	defer p.release()
+	p.leaveCustodyLocked(j)
+	held := j.loosen(nil)
+	p.passing++
+	defer func() {
+		p.lock()
+		p.passing--
+		if err != nil && held.moveTo(nil, &p.moving) {
+			p.enterCustodyLocked(j)
+		} else {
+			p.totals.ends[rejected]++
+			defer p.notRun(j, p.errSaturated)
+		}
+		p.unlock()
+	}()
+	p.unlock()
+	return take(t)
+}

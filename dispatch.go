@@ -1,0 +1,167 @@
+package executor
+
+import "context"
+
+// The wake-up protocol.
+//
+// Whoever changes a pool does so between lock and unlock, and unlock restores
+// these invariants, so that no caller has to know whom to wake:
+//
+//   - If a task is ready and a worker is idle, a wake-up is on its way.
+//   - If a task is waiting, the pool has the workers that it wants: see wantedLocked.
+//   - If a submitter is blocked, there is no room.
+//   - If anything is to happen at a later time and a worker is idle, the alarm is set.
+//
+// A worker is always woken with a task, so a wake-up is never spurious and a
+// worker is always either idle or active. But waking one for each of a burst of
+// short tasks would cost two goroutine switches a task, and would keep the
+// intake closed. So a woken worker may carry the relay: once it is running it
+// takes the lock and wakes the next, if there is still work. Meanwhile tasks just
+// queue. The relay goes only to a worker that is really parked, and is passed on
+// before any user's code runs, so nothing can hold it up. The first task in a
+// wholly idle pool goes without it, which spares a round trip that lock.
+//
+// Leaving the woken worker to find a task for itself would be simpler, but it
+// would hold a place that no task has, and submit, Get, submit could be refused.
+
+// pending is what a critical section leaves to be done after it, because it
+// would lengthen it or because it calls users' code.
+type pending struct {
+	wake  *worker // linked through nextToWake
+	ended jobList // to settle; they have one hold between them
+	// releases counts holds to give up, which sooner could terminate the pool
+	// between a task leaving one list and entering another.
+	releases int
+}
+
+// lock locks the pool and closes the intake, so that the queue is all there.
+func (p *Pool) lock() {
+	p.mu.Lock()
+	p.queue.close()
+}
+
+// unlock restores the invariants, unlocks the pool and does what was pending.
+func (p *Pool) unlock() {
+	p.balanceLocked()
+	p.flush()
+}
+
+// unlockAndOpen is unlock for a submitter, whom others may be about to follow.
+func (p *Pool) unlockAndOpen() {
+	p.balanceLocked()
+	p.openLocked()
+	p.flush()
+}
+
+// openLocked opens the intake if admission would do nothing but queue.
+func (p *Pool) openLocked() {
+	q := p.queue
+	if q.order == nil && !q.full() && (len(p.idle) == 0 || p.relaying) &&
+		p.ctl.state() == StateRunning && p.ctl.workers() >= p.wantedLocked(false) {
+		q.grant()
+	}
+}
+
+func (p *Pool) flush() {
+	todo := p.pending
+	p.pending = pending{}
+	p.mu.Unlock()
+	for w := todo.wake; w != nil; {
+		next := w.nextToWake
+		w.send()
+		w = next
+	}
+	for range todo.releases {
+		p.release()
+	}
+	if todo.ended.Len() > 0 {
+		settleAll(p, todo.ended)
+	}
+}
+
+func (p *Pool) balanceLocked() {
+	p.dispatchLocked()
+	for p.blocked.Len() > 0 && p.admitBlockedLocked() {
+		p.dispatchLocked()
+	}
+	p.trimLocked()
+}
+
+// wantedLocked returns how many workers the pool wants while tasks are waiting.
+func (p *Pool) wantedLocked(full bool) int {
+	if p.eager || full {
+		return p.max
+	}
+	return max(p.core, 1)
+}
+
+// dispatchLocked gives waiting tasks to idle workers, and to new ones.
+func (p *Pool) dispatchLocked() {
+	q := p.queue
+	for {
+		forced := p.overflow.Len() > 0
+		switch {
+		case len(p.idle) > 0:
+			if !forced && (p.relaying || p.alarmCoversLocked() || !q.ready()) {
+				return
+			}
+			p.handLocked(p.takeLocked())
+		// As in the JDK, a queue that is merely full starts no worker until another
+		// task arrives. A forced task is such a one, and so is one that falls due.
+		case p.ctl.workers() >= p.wantedLocked((forced || q.delayed) && q.full()):
+			return
+		case q.delayed && q.len > 0:
+			p.startIdleLocked()
+		case forced || q.ready():
+			p.startLocked(p.takeLocked())
+		default:
+			return
+		}
+	}
+}
+
+// takeLocked claims the next task for a worker. There must be one ready.
+func (p *Pool) takeLocked() entry {
+	if p.overflow.Len() > 0 {
+		return entry{job: p.overflow.PopFront()}
+	}
+	return p.queue.pop()
+}
+
+// feedLocked gives r the next task, if one is ready.
+func (p *Pool) feedLocked(r *runner) bool {
+	if p.overflow.Len() == 0 && !p.queue.ready() {
+		return false
+	}
+	r.assignLocked(p.takeLocked())
+	return true
+}
+
+func (p *Pool) enqueueLocked(e entry) {
+	p.queue.push(e)
+	if j := e.job; j != nil {
+		j.arrived(p.queue.watching || p.timed || j.links.wouldNotice())
+	}
+}
+
+func (p *Pool) overflowLocked(j *job) {
+	j.at.Store(&p.inOverflow)
+	p.overflow.PushBack(j)
+	j.arrived(true)
+}
+
+// endLocked has a claimed job settled once the pool is unlocked.
+func (p *Pool) endLocked(j *job) {
+	if p.pending.ended.Len() == 0 {
+		p.ctl.hold()
+	}
+	p.pending.ended.PushBack(j)
+}
+
+// reportLocked has err, which belongs to no task, given to the error handler once
+// the pool is unlocked.
+func (p *Pool) reportLocked(err error) {
+	j := newDetached(context.Background(), nil)
+	j.err, j.fate = err, unrun
+	p.endLocked(j)
+}

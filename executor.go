@@ -1,0 +1,187 @@
+// Package executor runs functions on pools of goroutines. It is Java's
+// ThreadPoolExecutor, with contexts, typed futures and errors in place of
+// interrupts and exceptions.
+//
+// # Pools
+//
+// [New] makes a [Pool] with a core size, a maximum size, a [Queue] and a
+// [RejectPolicy]. A task that arrives takes the first of four ways that is open:
+//
+//  1. With fewer than core workers, a new worker starts with it.
+//  2. An idle worker or the queue takes it.
+//  3. With fewer than max workers, a new worker starts with it.
+//  4. The reject policy decides.
+//
+// [NewFixedPool], [NewCachedPool] and [NewSinglePool] are presets, each
+// unbounded in one way. [NewScheduledPool] runs tasks later or repeatedly.
+//
+// # Two ways to submit
+//
+// [Submit] and [Go] return a [Future] and are tied to their caller: when the
+// caller's context ends, a queued task never starts and a running one sees its
+// own context end. [Pool.Execute] is detached: the task has the context's values
+// and outlives it.
+//
+// # Every task ends once
+//
+// A task runs once or is dropped with a reason. The end comes in this order: the
+// function returns, [Hooks] and the error handler run, the totals in [Stats]
+// move, the task's place is freed, [Task.OnDone] runs, the future is done. A
+// panic or [runtime.Goexit] costs the pool no capacity and reaches the error
+// handler, as does every error that no future or return value carries. Tasks
+// live in memory and end with the process.
+//
+// # Composition
+//
+// [Map], [Stream], [Group], [InvokeAll] and [InvokeAny] fan work out on an
+// [Executor]; [Limit] and [Keyed] share one out. Each feeds its executor by the
+// same rule. Only a task that arrives while none of the others is unfinished
+// meets the reject policy, so overload is shed at the door. A later task is
+// offered: a Pool, also behind wrappers, takes or declines it at once, and any
+// other executor sees an ordinary task. What is declined waits, and follows when
+// an earlier task ends, without passing through wrappers again. A task that ends
+// while it waits in this way is seen by no hook and is not in [Stats].
+//
+// # Nesting
+//
+// A running task has one place in its pool. By passing its own context to
+// [Future.Join], [AsCompleted], a submission under [Block] or one of the fan-out
+// helpers, it says that it is waiting, and lends that place to one run at a
+// time. The call uses it to run its own work, never anybody else's, on the
+// calling goroutine. So recursion finishes on a pool of one, and callers outside
+// the pool add no concurrency.
+//
+// Recursion through Submit and Join needs room in the queue, Block or
+// [CallerRuns], and is refused while the pool drains. The fan-out helpers need
+// none of that and go on while it drains. A run in place sees the lender's
+// [WorkerState], may overtake the queue, and is not cut short: the call that
+// started it returns after it, and so does the lender.
+//
+// # Testing
+//
+// The package starts no goroutine until a task arrives, and everything in it
+// works inside a [testing/synctest] bubble.
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// An Executor runs tasks. [Pool], [Limit], [Keyed.For] and [ExecutorFunc] give one.
+type Executor interface {
+	// Execute arranges for fn to run, detached from ctx, or returns why not.
+	Execute(ctx context.Context, fn func(context.Context)) error
+
+	// ExecuteTask takes a task. If it returns nil, the executor owes the task one
+	// call of [Task.Run] or [Task.Drop]. An error leaves the task with the caller.
+	ExecuteTask(Task) error
+}
+
+// ExecutorFunc makes an [Executor] of a function that does what ExecuteTask
+// does: a wrapper around another executor, or a way of your own to run tasks.
+type ExecutorFunc func(Task) error
+
+// Execute calls f with a detached task for fn.
+func (f ExecutorFunc) Execute(ctx context.Context, fn func(context.Context)) error {
+	return execute(ctx, f, fn)
+}
+
+// ExecuteTask calls f(t).
+func (f ExecutorFunc) ExecuteTask(t Task) error {
+	if f == nil {
+		return errNilExecutor
+	}
+	return f(t)
+}
+
+// The errors of this package are these, or wrap them to add the pool's name or
+// a setting. Test for them with [errors.Is].
+var (
+	// ErrRejected is matched by ErrSaturated, ErrShutdown and ErrDiscarded.
+	ErrRejected = errors.New("executor: task rejected")
+
+	// ErrSaturated means that there was no room for the task.
+	ErrSaturated error = &kindError{ErrRejected, "executor: no room for the task"}
+
+	// ErrShutdown means that the pool no longer accepts tasks.
+	ErrShutdown error = &kindError{ErrRejected, "executor: the pool is shut down"}
+
+	// ErrDiscarded means that a policy dropped the task.
+	ErrDiscarded error = &kindError{ErrRejected, "executor: task discarded"}
+
+	// ErrStopped means that the pool stopped before the task started, or while it ran.
+	ErrStopped = errors.New("executor: the pool stopped")
+
+	// ErrGoexit means that the function called [runtime.Goexit].
+	ErrGoexit = errors.New("executor: the function called runtime.Goexit")
+
+	// ErrInvalid means a bad argument or setting, which the message names.
+	ErrInvalid = errors.New("executor: invalid argument")
+)
+
+var (
+	errNilContext  = invalid("the context is nil")
+	errNilFunction = invalid("the function is nil")
+	errNilExecutor = invalid("the executor is nil")
+
+	// errAbandoned ends a task whose hook, policy or executor did not return.
+	errAbandoned = errors.New("executor: a hook, policy or executor panicked or called runtime.Goexit")
+)
+
+// A kindError matches a more general error without repeating its text.
+type kindError struct {
+	kind error
+	text string
+}
+
+func (e *kindError) Error() string { return e.text }
+func (e *kindError) Unwrap() error { return e.kind }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// checkCall checks the three arguments that every way of submitting has.
+func checkCall(ctx context.Context, e Executor, hasFunction bool) error {
+	switch {
+	case ctx == nil:
+		return errNilContext
+	case e == nil:
+		return errNilExecutor
+	case !hasFunction:
+		return errNilFunction
+	}
+	return nil
+}
+
+// check is how constructors that return no error report a bad argument.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// atLeast checks a number against its lower bound.
+func atLeast[N ~int | ~int64](name string, value, least N) error {
+	if value < least {
+		return invalid("%s is %v; it must be at least %v", name, value, least)
+	}
+	return nil
+}
+
+// A PanicError is the error of a function that panicked. It is used as *PanicError.
+type PanicError struct {
+	Value any    // what was passed to panic
+	Stack []byte // the goroutine's stack at the panic
+}
+
+// Error gives the panic's value, without the stack.
+func (e *PanicError) Error() string { return fmt.Sprintf("executor: panic: %v", e.Value) }
+
+// Unwrap returns Value if that is an error, and otherwise nil.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}

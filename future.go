@@ -1,0 +1,195 @@
+package executor
+
+import "context"
+
+// Status is how far a future's task has come.
+type Status int
+
+// The statuses of a future. The last three are final.
+const (
+	StatusPending   Status = iota // waiting to run
+	StatusRunning                 // its function has started
+	StatusSucceeded               // its function returned no error
+	StatusFailed                  // its function returned an error, panicked or called Goexit
+	StatusNotRun                  // refused, dropped or cancelled before it started
+)
+
+// String returns "pending", "running", "succeeded", "failed" or "not run".
+func (s Status) String() string {
+	return enumName("Status", int(s), "pending", "running", "succeeded", "failed", "not run")
+}
+
+// A Future is the result of a task, now or later. It is made by [Submit], [Go]
+// or one of the helpers, and may be used by any number of goroutines.
+//
+// Everything that the task's function did happens before the future is done, and
+// by then the task's place in its executor is free.
+type Future[T any] struct {
+	job   job
+	value T
+}
+
+// Submit runs fn on e and returns its future. Tasks of any result types can
+// share one executor. If e refuses the task, or an argument is nil, the future is
+// already done with that error.
+//
+// The task is tied to ctx. If ctx ends first, the task never starts and the
+// future fails with ctx's error. The context that fn gets has ctx's values and
+// deadline and, like an HTTP handler's, ends when fn returns: read a response
+// body inside fn.
+func Submit[T any](ctx context.Context, e Executor, fn func(context.Context) (T, error)) *Future[T] {
+	f := new(valueCall[T]).init(ctx, fn)
+	f.job.submit(e, checkCall(ctx, e, fn != nil))
+	return f
+}
+
+// Go is [Submit] for a function with no result.
+func Go(ctx context.Context, e Executor, fn func(context.Context) error) *Future[struct{}] {
+	c := &errorCall{fn: fn}
+	c.job.tie(ctx, c)
+	c.job.submit(e, checkCall(ctx, e, fn != nil))
+	return &c.Future
+}
+
+// Get waits until the future is done and returns what the function returned, or
+// why it did not. If ctx ends first, Get returns ctx's error and leaves the task
+// alone. A done future answers even an ended ctx.
+//
+// A task that calls Get on a subtask holds a worker while it waits, and can
+// deadlock its pool. Use [Future.Join] there.
+func (f *Future[T]) Get(ctx context.Context) (T, error) { return f.get(ctx, false) }
+
+// Join is [Future.Get] for a task that waits for its subtask. If ctx is the
+// context of a task running in the pool where the subtask is still waiting, Join
+// runs the subtask on the calling goroutine, in the caller's place, and returns
+// only after it. A scheduled task is not run before it is due. From anywhere else
+// Join is Get.
+func (f *Future[T]) Join(ctx context.Context) (T, error) { return f.get(ctx, true) }
+
+func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
+	if ctx == nil {
+		return zero, errNilContext
+	}
+	if !f.job.isDone() && !f.job.wait(ctx, lend) {
+		return zero, ctx.Err()
+	}
+	return f.value, f.job.err
+}
+
+// Done returns a channel that is closed when the future is done.
+func (f *Future[T]) Done() <-chan struct{} {
+	f.job.watch()
+	return f.job.channel()
+}
+
+// Err returns the future's error, which is nil until it is done. It does not wait.
+func (f *Future[T]) Err() error {
+	if f.Status() < StatusSucceeded {
+		return nil
+	}
+	return f.job.err
+}
+
+// Status returns how far the task has come. It does not wait.
+func (f *Future[T]) Status() Status {
+	j := &f.job
+	j.poll()
+	switch {
+	case j.isDone():
+		return j.final()
+	case j.started() && j.at.Load() == claimed:
+		return StatusRunning
+	}
+	return StatusPending
+}
+
+// Cancel reports whether this call kept the function from starting. If so, the
+// task's place is free and the future is done, with [context.Canceled].
+//
+// If a worker already has the task, Cancel ends its context and returns false
+// without waiting; the future then carries what the function returns.
+func (f *Future[T]) Cancel() bool {
+	j := &f.job
+	if !j.cancel(context.Canceled) {
+		j.run.end(endedByCancel)
+		// A repeating task may have gone back to the queue before it saw that.
+		if !j.is(repeating) || !j.cancel(context.Canceled) {
+			return false
+		}
+	}
+	return !j.started()
+}
+
+func (*Future[T]) fail(error) (heard bool) { return true }
+func (*Future[T]) done()                   {}
+
+// A valueCall is a future and its function, in one allocation.
+type valueCall[T any] struct {
+	Future[T]
+	fn func(context.Context) (T, error)
+}
+
+func (c *valueCall[T]) init(ctx context.Context, fn func(context.Context) (T, error)) *Future[T] {
+	c.fn = fn
+	c.job.tie(ctx, c)
+	return &c.Future
+}
+
+func (c *valueCall[T]) call(ctx context.Context) (err error) {
+	c.value, err = c.fn(ctx)
+	return err
+}
+
+// done lets go of what the function captured, since the future may be kept long.
+func (c *valueCall[T]) done() { c.fn = nil }
+
+// An errorCall is a valueCall for a function with no result.
+type errorCall struct {
+	Future[struct{}]
+	fn func(context.Context) error
+}
+
+func (c *errorCall) call(ctx context.Context) error { return c.fn(ctx) }
+func (c *errorCall) done()                          { c.fn = nil }
+
+// tie sets up a new job that ends with ctx. A nil ctx is refused afterwards.
+func (j *job) tie(ctx context.Context, b body) {
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	j.run.parent, j.body, j.kind = ctx, b, tied
+}
+
+// submit gives a new job to e, unless its arguments were bad.
+func (j *job) submit(e Executor, err error) {
+	if err == nil {
+		err = e.ExecuteTask(Task{job: j})
+	}
+	if err != nil {
+		j.refuse(err, poolOf(e))
+	}
+}
+
+// wait waits until the job is done or ctx ends, and reports whether it is done.
+func (j *job) wait(ctx context.Context, lend bool) bool {
+	var w *waiter
+	if lend && ctx.Err() == nil {
+		if lender := lenderOf(ctx); lender != nil {
+			if lender.lend(j); j.isDone() {
+				return true
+			}
+			w = newWaiter(lender)
+			w.add(j)
+			defer w.remove(j)
+		}
+	}
+	quit := ctx.Done()
+	if j.run.parent.Done() != quit {
+		j.watch()
+	}
+	if _, ok := await(w, j.channel(), quit); ok {
+		return true
+	}
+	j.poll()
+	return j.isDone()
+}

@@ -1,0 +1,144 @@
+package executor
+
+import (
+	"slices"
+	"time"
+)
+
+// idlers is a pool's idle workers and its one timer. Pool.mu guards it.
+type idlers struct {
+	// idle is a stack, so that a trickle of work goes to one worker and lets those
+	// at the bottom time out.
+	idle     []*worker
+	relaying bool // a woken worker has the relay: see dispatch.go
+
+	// One idle worker, the keeper, waits on the timer for all: for the first
+	// keep-alive to run out, or the first task to fall due. The rest just park.
+	keeper *worker
+	timer  *time.Timer
+	alarm  instant // what timer is set for
+}
+
+// parkLocked makes w idle.
+func (p *Pool) parkLocked(w *worker) {
+	if w.wake == nil {
+		w.wake = make(chan signal, 2) // keepTime, then whatever ends its idleness
+	}
+	if p.mayShrinkLocked() {
+		w.idleSince = now()
+	}
+	p.idle = append(p.idle, w)
+}
+
+// unparkLocked takes the idle worker at index i off the stack.
+func (p *Pool) unparkLocked(i int) *worker {
+	w := p.idle[i]
+	if i == 0 && len(p.idle) > 1 {
+		p.idle[0], p.idle = nil, p.idle[1:]
+	} else {
+		p.idle = slices.Delete(p.idle, i, i+1)
+	}
+	if w == p.keeper {
+		p.keeper = nil
+	}
+	return w
+}
+
+// handLocked wakes an idle worker with a task.
+func (p *Pool) handLocked(e entry) {
+	whollyIdle := len(p.idle) == p.ctl.workers()
+	w := p.unparkLocked(len(p.idle) - 1)
+	w.assignLocked(e)
+	s := runTask
+	if p.relays && !p.relaying && !whollyIdle && len(p.idle) > 0 && w.parked.Load() {
+		s, p.relaying = relayAndRun, true
+	}
+	p.signalLocked(w, s)
+}
+
+// dismissLocked retires the idle worker at index i.
+func (p *Pool) dismissLocked(i int) {
+	w := p.unparkLocked(i)
+	p.retireLocked(w)
+	p.signalLocked(w, exit)
+}
+
+func (p *Pool) signalLocked(w *worker, s signal) {
+	w.signal, w.nextToWake, p.pending.wake = s, p.pending.wake, w
+}
+
+// mayShrinkLocked reports whether idle workers are timing out. Only then is the
+// clock read for them. It becomes true with no worker idle, or through a setter.
+func (p *Pool) mayShrinkLocked() bool { return p.coreTimeout || p.ctl.workers() > p.core }
+
+// keepsTimersLocked reports whether the pool's one idle worker would have to be
+// replaced if it left, to wait for a task that is not yet due.
+func (p *Pool) keepsTimersLocked() bool {
+	q := p.queue
+	return q.delayed && q.len > 0 && len(p.idle) == 1 && p.ctl.workers() <= p.wantedLocked(q.full())
+}
+
+// expiryLocked returns when the longest idle worker's keep-alive runs out.
+func (p *Pool) expiryLocked() instant {
+	if len(p.idle) == 0 || !p.mayShrinkLocked() || p.keepsTimersLocked() {
+		return never
+	}
+	return p.idle[0].idleSince.add(p.keepAlive)
+}
+
+// trimLocked retires the idle workers that the pool can no longer use, and sets
+// the alarm for the rest.
+func (p *Pool) trimLocked() {
+	q := p.queue
+	for len(p.idle) > 0 && (p.ctl.workers() > p.max || q.len == 0 && p.ctl.state() != StateRunning) {
+		p.dismissLocked(0)
+	}
+	if len(p.idle) == 0 {
+		return
+	}
+	at := p.expiryLocked()
+	if q.delayed && q.len > 0 {
+		at = min(at, q.timers().due())
+	}
+	// Under load the first keep-alive moves later with every task. Letting the
+	// alarm ring early, once in a keep-alive, is cheaper than following it.
+	if at < p.alarm || at > p.alarm && q.delayed {
+		p.setAlarmLocked(at)
+	}
+	if p.keeper == nil && p.alarm != never {
+		if i := slices.IndexFunc(p.idle, func(w *worker) bool { return !w.starting }); i >= 0 {
+			p.keeper = p.idle[i]
+			p.keeper.wake <- keepTime
+		}
+	}
+}
+
+func (p *Pool) setAlarmLocked(at instant) {
+	p.alarm = at
+	switch {
+	case at == never:
+		p.timer.Stop()
+	case p.timer == nil:
+		p.timer = time.NewTimer(at.since(now()))
+	default:
+		p.timer.Reset(at.since(now()))
+	}
+}
+
+// alarmCoversLocked reports whether the keeper will see to the first task in a
+// delay queue, so that nobody else need read the clock for it.
+func (p *Pool) alarmCoversLocked() bool {
+	q := p.queue
+	return q.delayed && q.len > 0 && p.keeper != nil && p.alarm <= q.timers().due()
+}
+
+// ring is called by the keeper when the timer fires. An early call does no harm.
+func (p *Pool) ring() {
+	p.lock()
+	p.alarm = never
+	p.dispatchLocked()
+	for t := now(); p.expiryLocked() <= t; {
+		p.dismissLocked(0)
+	}
+	p.unlock()
+}

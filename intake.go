@@ -1,0 +1,82 @@
+package executor
+
+import "sync"
+
+// An intake lets submitters append to a first-in, first-out queue under a lock
+// of their own, so that they do not contend with workers.
+//
+// It works on credit. A submitter that has been through full admission grants
+// some if the next submissions would need no decision and no wake-up: see
+// Pool.openLocked. Whatever could change that closes the intake first, which is
+// done in two places: Pool.lock, and a worker that finds the queue dry. So with
+// the pool locked, the queue's length is exact, and a worker parks only after a
+// look that left the intake both empty and closed.
+type intake struct {
+	mu       sync.Mutex
+	credit   int
+	added    int  // since the last collect
+	watching bool // a copy of Queue.watching
+}
+
+// add appends a bare entry if there is credit.
+func (q *Queue) add(e entry) bool {
+	in := &q.intake
+	in.mu.Lock()
+	ok := in.added < in.credit
+	if ok {
+		in.added++
+		q.fifo.Push(e)
+	}
+	in.mu.Unlock()
+	return ok
+}
+
+// addTask is add for a loose job. It also reports whether its context must be watched.
+func (q *Queue) addTask(t Task) (ok, watching bool) {
+	in := &q.intake
+	in.mu.Lock()
+	if ok = in.added < in.credit && t.moveTo(nil, q.site); ok {
+		in.added++
+		q.fifo.Push(entry{job: t.job})
+	}
+	watching = in.watching
+	in.mu.Unlock()
+	return ok, watching
+}
+
+// The methods below need the pool's lock.
+
+// grant opens the intake for as many tasks as the queue has room for.
+func (q *Queue) grant() {
+	in := &q.intake
+	in.mu.Lock()
+	in.credit, in.watching = q.capacity-q.len, q.watching
+	in.mu.Unlock()
+	q.open = true
+}
+
+// collect counts in what has been added, and reports whether there was any. If
+// there was none, it closes the intake.
+func (q *Queue) collect() bool { return q.drain(false) }
+
+// close counts in what has been added, and takes back the credit.
+func (q *Queue) close() {
+	if q.open {
+		q.drain(true)
+	}
+}
+
+func (q *Queue) drain(closing bool) bool {
+	in := &q.intake
+	in.mu.Lock()
+	n := in.added
+	in.added = 0
+	in.credit -= n
+	if closing || n == 0 {
+		in.credit, q.open = 0, false
+	}
+	in.mu.Unlock()
+	q.len += n
+	q.admitted += uint64(n)
+	return n > 0
+}

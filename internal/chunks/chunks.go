@@ -1,0 +1,120 @@
+// Package chunks is a first-in, first-out list kept in fixed-size chunks that
+// are used again.
+package chunks
+
+import "sync"
+
+const (
+	// size lets a chunk of four-word values, with its link and the allocator's
+	// header, fit in 4 KiB.
+	size = 127
+	// spares is how many empty chunks a list keeps unless told to keep more.
+	spares = 4
+)
+
+type chunk[T any] struct {
+	values [size]T
+	next   *chunk[T]
+}
+
+type cursor[T any] struct {
+	chunk *chunk[T]
+	index int
+}
+
+// A List holds values in order. The zero List is empty.
+//
+// It does not know its own length, which lets one goroutine Push while another
+// calls Pop: the caller counts, and makes each Push happen before the Pop that
+// returns its value.
+type List[T any] struct {
+	head cursor[T]
+	_    [128]byte // the two ends are written by different cores
+
+	tail     cursor[T]
+	first    *chunk[T] // the first chunk ever, until the head arrives at it
+	mu       sync.Mutex
+	free     *chunk[T]
+	idle     int // the length of free
+	reserved int
+}
+
+// Reserve allocates room for n values now, and keeps it for good.
+func (l *List[T]) Reserve(n int) {
+	// Either end may be part-way through a chunk, and the head leaves a spent
+	// chunk only at the next Pop.
+	block := make([]chunk[T], n/size+3)
+	l.reserved = len(block)
+	for i := range block {
+		l.recycle(&block[i])
+	}
+}
+
+// Push adds v at the end.
+func (l *List[T]) Push(v T) {
+	if l.tail.chunk == nil || l.tail.index == size {
+		l.grow()
+	}
+	l.tail.chunk.values[l.tail.index] = v
+	l.tail.index++
+}
+
+// Pop removes and returns the first value. There must be one.
+func (l *List[T]) Pop() T {
+	if l.head.chunk == nil || l.head.index == size {
+		l.advance()
+	}
+	slot := &l.head.chunk.values[l.head.index]
+	l.head.index++
+	v := *slot
+	*slot = *new(T)
+	return v
+}
+
+// Filter keeps, in order, those values for which keep returns true. The list
+// holds n values, and nobody else is using either end.
+func (l *List[T]) Filter(n int, keep func(T) bool) {
+	for range n {
+		if v := l.Pop(); keep(v) {
+			l.Push(v)
+		}
+	}
+}
+
+func (l *List[T]) grow() {
+	l.mu.Lock()
+	c := l.free
+	if c != nil {
+		l.free, c.next = c.next, nil
+		l.idle--
+	}
+	l.mu.Unlock()
+	if c == nil {
+		c = new(chunk[T])
+	}
+	if l.tail.chunk == nil {
+		l.first = c
+	} else {
+		l.tail.chunk.next = c
+	}
+	l.tail = cursor[T]{chunk: c}
+}
+
+func (l *List[T]) advance() {
+	spent := l.head.chunk
+	if spent == nil {
+		l.head.chunk, l.first = l.first, nil
+		return
+	}
+	l.head = cursor[T]{chunk: spent.next}
+	l.recycle(spent)
+}
+
+func (l *List[T]) recycle(c *chunk[T]) {
+	l.mu.Lock()
+	if l.idle < max(spares, l.reserved) {
+		l.free, c.next = c, l.free
+		l.idle++
+	}
+	l.mu.Unlock()
+}

@@ -1,0 +1,93 @@
+// Package heap is a stable min-heap from which any value can be removed in
+// O(log n), and which gives its memory back as it empties.
+package heap
+
+const (
+	arity  = 4 // half the depth of a binary heap, and siblings share cache lines
+	minCap = 64
+)
+
+type item[T any] struct {
+	key   int64
+	seq   uint64
+	value T
+	index *int
+}
+
+func (a *item[T]) before(b *item[T]) bool {
+	return a.key < b.key || a.key == b.key && a.seq < b.seq
+}
+
+// A Heap orders values by key, and equal keys by arrival. The zero Heap is empty.
+type Heap[T any] struct {
+	items []item[T]
+	seq   uint64
+}
+
+// Push adds v. For as long as v is in the heap, *index is what to pass to Remove.
+func (h *Heap[T]) Push(key int64, v T, index *int) {
+	h.seq++
+	h.items = append(h.items, item[T]{})
+	h.up(len(h.items)-1, item[T]{key, h.seq, v, index})
+}
+
+// First returns the least key and its value, whose index is 0. There must be one.
+func (h *Heap[T]) First() (int64, T) { return h.items[0].key, h.items[0].value }
+
+// Remove takes out the value at index i.
+func (h *Heap[T]) Remove(i int) {
+	n := len(h.items) - 1
+	last := h.items[n]
+	h.items[n] = item[T]{}
+	h.items = h.items[:n]
+	if i < n {
+		h.up(h.down(i, &last), last)
+	}
+	if c := cap(h.items); c > minCap && n < c/4 {
+		h.items = append(make([]item[T], 0, c/2), h.items...)
+	}
+}
+
+// All yields the values in no particular order. The heap must not change meanwhile.
+func (h *Heap[T]) All(yield func(T) bool) {
+	for i := range h.items {
+		if !yield(h.items[i].value) {
+			return
+		}
+	}
+}
+
+// up puts it at the hole i, or as far above as it belongs.
+func (h *Heap[T]) up(i int, it item[T]) {
+	for i > 0 {
+		parent := (i - 1) / arity
+		if !it.before(&h.items[parent]) {
+			break
+		}
+		h.set(i, h.items[parent])
+		i = parent
+	}
+	h.set(i, it)
+}
+
+// down sinks the hole i past everything that comes before it, and returns where the hole is.
+func (h *Heap[T]) down(i int, it *item[T]) int {
+	for {
+		least, next := it, i
+		for c := i*arity + 1; c <= i*arity+arity && c < len(h.items); c++ {
+			if h.items[c].before(least) {
+				least, next = &h.items[c], c
+			}
+		}
+		if next == i {
+			return i
+		}
+		h.set(i, *least)
+		i = next
+	}
+}
+
+func (h *Heap[T]) set(i int, it item[T]) {
+	h.items[i] = it
+	*it.index = i
+}

@@ -1,0 +1,173 @@
+package executor
+
+import (
+	"context"
+	"time"
+)
+
+// An Option is a setting for a new pool.
+type Option func(*config) error
+
+// setup is the settings that last as long as the pool.
+type setup struct {
+	name    string
+	queue   *Queue
+	policy  RejectPolicy
+	eager   bool
+	single  bool // one worker for good, and tasks in order
+	handler func(context.Context, error)
+	hooks   []Hooks
+	init    func(context.Context) (state any, cleanup func(), err error)
+}
+
+// limits is the settings that can change.
+type limits struct {
+	core, max   int
+	keepAlive   time.Duration
+	coreTimeout bool
+}
+
+type config struct {
+	setup
+	limits
+	scheduled bool
+}
+
+func set(apply func(*config)) Option {
+	return func(c *config) error { apply(c); return nil }
+}
+
+// setNotNil is set for a setting that may not be nil.
+func setNotNil(what string, present bool, apply func(*config)) Option {
+	if !present {
+		return func(*config) error { return invalid("%s is nil", what) }
+	}
+	return set(apply)
+}
+
+// WithName names the pool in its errors, in logs, in [Stats] and [TaskInfo], and
+// in its workers' profiler label "pool".
+func WithName(name string) Option { return set(func(c *config) { c.name = name }) }
+
+// WithQueue sets the pool's queue. A queue serves one pool only.
+func WithQueue(q *Queue) Option {
+	return setNotNil("the queue", q != nil, func(c *config) { c.queue = q })
+}
+
+// WithRejectPolicy sets what becomes of a task for which there is no room. It
+// needs a bounded queue, since no other ever fills.
+func WithRejectPolicy(policy RejectPolicy) Option {
+	return setNotNil("the reject policy", policy != nil, func(c *config) { c.policy = policy })
+}
+
+// WithKeepAlive sets how long a worker above core may be idle before it retires.
+// It must not be negative.
+func WithKeepAlive(d time.Duration) Option { return set(func(c *config) { c.keepAlive = d }) }
+
+// WithCoreTimeout applies the keep-alive to core workers too, so that an idle
+// pool ends up with no goroutine.
+func WithCoreTimeout() Option { return set(func(c *config) { c.coreTimeout = true }) }
+
+// WithEagerGrowth changes the order of admission: when no worker is idle, the
+// pool grows to max first, and queues after that.
+func WithEagerGrowth() Option { return set(func(c *config) { c.eager = true }) }
+
+// WithErrorHandler sets what is told of every panic and [runtime.Goexit], and of
+// every other error that no future or return value carries. It gets the context
+// that the task was submitted with. The default logs through [log/slog.Default],
+// and ignores [ErrDiscarded].
+//
+// The handler is called as hooks are, and the same rules apply: see [Hooks].
+func WithErrorHandler(handler func(context.Context, error)) Option {
+	return setNotNil("the error handler", handler != nil, func(c *config) { c.handler = handler })
+}
+
+// WithHooks adds hooks to those that the pool already has.
+func WithHooks(h Hooks) Option {
+	return set(func(c *config) {
+		if h.BeforeRun != nil || h.AfterRun != nil || h.NotRun != nil {
+			c.hooks = append(c.hooks, h)
+		}
+	})
+}
+
+// WithWorkerInit gives each worker state of its own, which tasks get from
+// [WorkerState]. init runs on the worker's goroutine before its first task, with
+// a context that ends when the pool stops. cleanup, unless nil, runs on the same
+// goroutine as that ends, and before the pool terminates. Both run again if a
+// task ends the goroutine with [runtime.Goexit].
+//
+// If init fails, panics or calls Goexit, the task that the worker would have run
+// is dropped with that error, and the next task tries a new worker. With no such
+// task the error goes to the error handler, as does a panic in cleanup. Both run
+// under no lock and may call the pool. While init blocks, its worker counts
+// towards the pool's size and its first task waits.
+func WithWorkerInit(init func(context.Context) (state any, cleanup func(), err error)) Option {
+	return setNotNil("the worker init function", init != nil, func(c *config) { c.init = init })
+}
+
+// apply applies opts, checks the result, and if all is well takes the queue.
+func (c *config) apply(opts []Option) error {
+	for i, opt := range opts {
+		if opt == nil {
+			return invalid("option %d is nil", i)
+		}
+		if err := opt(c); err != nil {
+			return err
+		}
+	}
+	if err := c.checkLimits(c.limits); err != nil {
+		return err
+	}
+	if c.policy == nil {
+		c.policy = Abort
+	} else if err := c.checkPolicy(c.policy); err != nil {
+		return err
+	}
+	switch q := c.queue; {
+	case q.delayed && !c.scheduled:
+		return invalid("a delay queue needs a scheduled pool; use NewScheduledPool")
+	case !q.delayed && c.scheduled:
+		return invalid("a scheduled pool needs a delay queue; use NewDelayQueue")
+	case c.single && q.order != nil && !q.delayed:
+		return invalid("a single pool runs tasks in order, and this queue reorders them; use NewFixedPool(1)")
+	case !q.owned.CompareAndSwap(false, true):
+		return invalid("the queue belongs to another pool; make one for each")
+	}
+	return nil
+}
+
+func (s *setup) checkLimits(l limits) error {
+	for _, err := range []error{
+		atLeast("core", l.core, 0),
+		atLeast("max", l.max, 1),
+		atLeast("keep-alive", l.keepAlive, 0),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	switch {
+	case l.core > l.max:
+		return invalid("core is %d; it must be at most max, which is %d", l.core, l.max)
+	case s.queue.capacity == Unbounded && l.max > max(l.core, 1) && !s.eager:
+		return invalid("max is %d, but an unbounded queue never fills, so the pool would not grow past core, which is %d; "+
+			"bound the queue, make core equal to max, or use WithEagerGrowth", l.max, l.core)
+	}
+	return nil
+}
+
+func (s *setup) checkPolicy(policy RejectPolicy) error {
+	f, isFunc := policy.(RejectFunc)
+	switch {
+	case policy == nil || isFunc && f == nil:
+		return invalid("the reject policy is nil")
+	case s.queue.capacity == Unbounded:
+		return invalid("a reject policy has no effect with an unbounded queue; give WithQueue a bounded one")
+	case policy == discardOldest && s.queue.order != nil:
+		return invalid("DiscardOldest needs a first-in, first-out queue; use a linked or array queue, or Discard")
+	case policy == callerRuns && s.single:
+		return invalid("CallerRuns would run a single pool's tasks at once and out of order; use Block")
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package executor_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/executor/executor"
+)
+
+func assertInvalid(t *testing.T, err error, names string) {
+	t.Helper()
+	assert.ErrorIs(t, err, executor.ErrInvalid)
+	assert.ErrorContains(t, err, names)
+}
+
+func TestNewNamesBadSettings(t *testing.T) {
+	taken := executor.NewLinkedQueue(1)
+	executor.NewFixedPool(1, executor.WithQueue(taken))
+	build := func(core, max int, opts ...executor.Option) error { return errOf(executor.New(core, max, opts...)) }
+	for want, err := range map[string]error{
+		"core is -1":                   build(-1, 1),
+		"max is 0":                     build(0, 0),
+		"core is 3":                    build(3, 2),
+		"keep-alive is -1s":            build(1, 1, executor.WithKeepAlive(-time.Second)),
+		"option 0 is nil":              build(1, 1, nil),
+		"queue is nil":                 build(1, 1, executor.WithQueue(nil)),
+		"reject policy is nil":         build(1, 1, under(nil)),
+		"the reject policy is nil":     build(1, 1, under(executor.RejectFunc(nil))),
+		"error handler is nil":         build(1, 1, executor.WithErrorHandler(nil)),
+		"worker init function is nil":  build(1, 1, executor.WithWorkerInit(nil)),
+		"give WithQueue a bounded one": build(1, 1, room(executor.Unbounded), under(executor.Abort)),
+		"WithEagerGrowth":              build(1, 2, room(executor.Unbounded)),
+		"belongs to another pool":      build(1, 1, executor.WithQueue(taken)),
+		"use NewScheduledPool":         build(1, 1, executor.WithQueue(executor.NewDelayQueue(1))),
+		"DiscardOldest needs":          build(1, 1, executor.WithQueue(executor.NewPriorityQueue(1)), under(executor.DiscardOldest)),
+	} {
+		assertInvalid(t, err, want)
+	}
+	assert.NoError(t, build(0, 1, room(executor.Unbounded), executor.WithKeepAlive(0)))
+
+	spare := executor.NewLinkedQueue(1)
+	assert.Error(t, build(2, 1, executor.WithQueue(spare)))
+	assert.NoError(t, build(1, 1, executor.WithQueue(spare)), "a failed New leaves its queue unused")
+}
+
+func TestConstructorsPanicOnBadArguments(t *testing.T) {
+	single := executor.NewSinglePool(room(1))
+	for want, f := range map[string]func(){
+		"n is 0":               func() { executor.NewFixedPool(0) },
+		"n is -1":              func() { executor.NewScheduledPool(-1) },
+		"capacity is 0":        func() { executor.NewLinkedQueue(0) },
+		"capacity is -1":       func() { executor.NewArrayQueue(-1) },
+		"capacity is 16777217": func() { executor.NewArrayQueue(1<<24 + 1) },
+		"store is nil":         func() { executor.NewQueue(1, nil) },
+		"context is nil":       func() { executor.ContextWithPriority(noCtx, 1) },
+		"CallerRuns would":     func() { executor.NewSinglePool(room(1), under(executor.CallerRuns)) },
+		"reorders":             func() { executor.NewSinglePool(executor.WithQueue(executor.NewPriorityQueue(1))) },
+		"use NewDelayQueue":    func() { executor.NewScheduledPool(1, room(1)) },
+		"use Block":            func() { single.WithPolicy(executor.CallerRuns) },
+		"policy is nil":        func() { single.WithPolicy(nil) },
+		"unbounded queue":      func() { executor.NewFixedPool(1).WithPolicy(executor.Block) },
+		"utilization is 0":     func() { executor.SizeFor(0, 1, 1) },
+		"utilization is 1.5":   func() { executor.SizeFor(1.5, 1, 1) },
+		"utilization is NaN":   func() { executor.SizeFor(math.NaN(), 1, 1) },
+		"wait is -1ns":         func() { executor.SizeFor(1, -1, 1) },
+		"compute is 0s":        func() { executor.SizeFor(1, 1, 0) },
+		"function is nil":      func() { executor.Task{}.OnDone(nil) },
+	} {
+		assertInvalid(t, recovered(f), want)
+	}
+}
+
+func TestNilArgumentsAreNamed(t *testing.T) {
+	p := newPool(t, 1, 1)
+	for _, e := range []executor.Executor{p.Pool, p.WithPolicy(executor.Block), spawn,
+		executor.Limit(p, 1, 1), executor.NewKeyed[int](p, 1, 1).For(1)} {
+		assertInvalid(t, e.Execute(noCtx, nothing), "context")
+		assertInvalid(t, e.Execute(bg, nil), "function")
+		assertInvalid(t, executor.Submit(noCtx, e, one).Err(), "context")
+		assertInvalid(t, executor.Submit[int](bg, e, nil).Err(), "function")
+		assertInvalid(t, executor.Go(bg, e, nil).Err(), "function")
+	}
+	for _, e := range []executor.Executor{nil, (*executor.Pool)(nil), executor.ExecutorFunc(nil)} {
+		assertInvalid(t, executor.Submit(bg, e, one).Err(), "executor is nil")
+	}
+	assertInvalid(t, (*executor.Pool)(nil).Execute(bg, nothing), "executor is nil")
+	assertInvalid(t, p.Shutdown(noCtx), "context")
+	assertInvalid(t, errOf(executor.Submit(bg, spawn, one).Get(noCtx)), "context")
+	assert.Equal(t, executor.Stats{Core: 1, Max: 1, Capacity: 1024}, p.stats())
+	assert.Empty(t, p.reports.all())
+}

@@ -1,0 +1,327 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime/pprof"
+	"sync"
+	"time"
+
+	"github.com/executor/executor/internal/list"
+)
+
+// Unbounded is a maximum size or a capacity with no limit.
+const Unbounded = math.MaxInt
+
+// A Pool runs tasks on goroutines, its workers, which it starts as tasks arrive.
+// Make one with [New] or a preset, and end it with [Pool.Close], [Pool.Shutdown]
+// or [Pool.ShutdownNow]. Its methods may be called from any goroutine.
+//
+// Its limits are exact. No worker starts a task while max or more are running
+// one, and no task is refused as saturated while fewer than max plus the queue's
+// capacity are unfinished.
+type Pool struct {
+	// The state moves along these lines, and is kept in ctl:
+	//
+	//	running  -> shutdown    Shutdown, Close
+	//	running  -> stopped     ShutdownNow
+	//	shutdown -> stopped     ShutdownNow
+	//	either   -> terminated  no task and no worker is left
+
+	setup // never changes
+
+	bare   bool // Execute needs no job: the queue is first in, first out and there are no hooks
+	timed  bool // job.due is kept
+	relays bool // wake-ups may be passed from worker to worker: see dispatch.go
+
+	life    context.Context // ends when the pool stops or terminates
+	endLife context.CancelCauseFunc
+	labels  context.Context // holds the workers' profiler labels
+	done    chan struct{}
+
+	errSaturated, errShutdown, errDiscarded, errStopped error // with the pool's name
+
+	// Where a job can be. It is moving only while mu is held.
+	inQueue, inOverflow, inBlocked, inCustody, moving site
+	stateless                                         seat
+
+	_   pad
+	ctl control
+	_   pad
+
+	mu sync.Mutex
+	limits
+	totals   totals
+	overflow jobList // forced tasks, which go before the queue
+	blocked  jobList // the tasks of submitters under Block
+	custody  jobList // tasks that a user's policy has
+	passing  int     // tasks on their way out of blocked or custody
+	runners  list.List[runner, *runner]
+	onCaller int // runners that are not workers
+	largest  int
+	idlers
+	placeBack chan struct{} // if not nil, closed when a lent place next comes back
+	pending   pending
+}
+
+// New returns a pool that keeps core workers, and grows to max when its queue is
+// full. It needs 0 ≤ core ≤ max and 1 ≤ max. Without options it has a linked
+// queue of 1024, the [Abort] policy and a keep-alive of 60 seconds.
+//
+// A setting that is out of range, or that could have no effect, gives
+// [ErrInvalid] with what to change.
+func New(core, max int, opts ...Option) (*Pool, error) {
+	return newPool(config{limits: limits{core: core, max: max}}, NewLinkedQueue(1024), opts)
+}
+
+func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
+	c.queue, c.keepAlive = queue, time.Minute
+	if err := c.apply(opts); err != nil {
+		return nil, err
+	}
+	q := c.queue
+	p := &Pool{
+		setup:  c.setup,
+		limits: c.limits,
+		bare:   q.order == nil && len(c.hooks) == 0,
+		timed:  q.delayed || len(c.hooks) > 0,
+		relays: (q.order == nil && q.capacity > 0) && !c.eager,
+		labels: context.Background(),
+		done:   make(chan struct{}),
+	}
+	p.life, p.endLife = context.WithCancelCause(context.Background())
+	if p.name != "" {
+		p.labels = pprof.WithLabels(p.labels, pprof.Labels("pool", p.name))
+	}
+	p.errSaturated, p.errShutdown = p.named(ErrSaturated), p.named(ErrShutdown)
+	p.errDiscarded, p.errStopped = p.named(ErrDiscarded), p.named(ErrStopped)
+	for _, s := range []*site{&p.inQueue, &p.inOverflow, &p.inBlocked, &p.inCustody, &p.moving} {
+		s.pool = p
+	}
+	p.stateless.pool, p.alarm, q.site = p, never, &p.inQueue
+	return p, nil
+}
+
+// named adds the pool's name to err.
+func (p *Pool) named(err error) error {
+	if p.name == "" {
+		return err
+	}
+	return fmt.Errorf("%w (pool %q)", err, p.name)
+}
+
+// Execute arranges for fn to run, or returns why not: [ErrShutdown], or what the
+// reject policy returns.
+//
+// The task is detached. ctx lends it its values and bounds the wait under
+// [Block], and nothing else, so work started by a request outlives the request.
+// The context that fn gets ends only when the pool stops or terminates. If the
+// task panics or is dropped, the error handler is told.
+func (p *Pool) Execute(ctx context.Context, fn func(context.Context)) error {
+	if p.executeBare(ctx, fn) {
+		return nil
+	}
+	return execute(ctx, p, fn)
+}
+
+// executeBare admits a task without making a job, if there is room for it.
+func (p *Pool) executeBare(ctx context.Context, fn func(context.Context)) bool {
+	if p == nil || !p.bare || ctx == nil || fn == nil {
+		return false
+	}
+	e := entry{ctx: ctx, fn: fn}
+	if p.queue.add(e) {
+		return true
+	}
+	p.lock()
+	ok := p.ctl.state() == StateRunning && p.placeLocked(e)
+	if ok {
+		p.totals.submitted++
+	}
+	p.unlockAndOpen()
+	return ok
+}
+
+// ExecuteTask implements [Executor], under the pool's reject policy.
+func (p *Pool) ExecuteTask(t Task) error {
+	if p == nil {
+		return errNilExecutor
+	}
+	return p.admit(t, p.policy)
+}
+
+// admit finds a place for t, and failing that applies policy.
+func (p *Pool) admit(t Task, policy RejectPolicy) error {
+	j := t.job
+	if j == nil {
+		return errSpent
+	}
+	if from := j.custodian(); from != nil && from != p {
+		return from.handOver(t, p.queue.delayed, func(t Task) error { return p.admit(t, policy) })
+	}
+	loose := j.at.Load() == nil
+	if loose && t.links != nil && (p.ctl.state() == StateRunning || t.owedBy(p)) {
+		t.links.bind(p)
+	}
+	ended := j.contextErr()
+	if loose && ended == nil && t.mode&forced == 0 && p.queue.order == nil {
+		p.stamp(j)
+		if ok, watching := p.queue.addTask(t); ok {
+			j.arrived(watching || p.timed || t.links.wouldNotice())
+			return nil
+		}
+	}
+
+	p.lock()
+	a, ok := p.arriveLocked(t)
+	switch state := p.ctl.state(); {
+	case !ok:
+		p.unlock()
+		return t.unclaimable()
+	case state >= StateStopped && t.mode&owed != 0:
+		return p.refuseLocked(a, p.errStopped)
+	case state >= StateStopped || state == StateShutdown && !t.owedBy(p):
+		return p.refuseLocked(a, p.errShutdown)
+	case ended != nil:
+		p.dropLocked(j, canceled, ended, 0)
+	case t.mode&forced == 0 && p.fitLocked(j):
+	case t.mode&forced != 0 || t.mode&owed == 0 && t.nestedIn(p):
+		p.overflowLocked(j)
+	case t.mode&offered != 0:
+		return p.refuseLocked(a, p.errSaturated)
+	default:
+		return p.rejectLocked(a, policy)
+	}
+	p.unlockAndOpen()
+	return nil
+}
+
+// placeLocked takes the steps of admission that come before the policy, and
+// reports whether one of them took e.
+func (p *Pool) placeLocked(e entry) bool {
+	q := p.queue
+	q.close()
+	workers, idle := p.ctl.workers(), len(p.idle)
+	switch {
+	case q.delayed: // every task waits its turn in the queue
+		if q.full() {
+			return false
+		}
+		p.enqueueLocked(e)
+		if workers < p.core {
+			p.startIdleLocked()
+		}
+
+	// 1. Core.
+	case workers < p.core, p.eager && idle == 0 && workers < p.max:
+		p.startLocked(e)
+
+	// 2. Queue, which an idle worker is waiting on.
+	case idle > 0 && q.len == 0 && !p.relaying:
+		p.handLocked(e)
+	case !q.full():
+		p.enqueueLocked(e)
+	case idle > 0: // the queue is full only because a wake-up is on its way
+		p.handLocked(q.pop())
+		p.enqueueLocked(e)
+
+	// 3. Max.
+	case workers < p.max:
+		p.startLocked(e)
+
+	// 4. Reject.
+	default:
+		return false
+	}
+	return true
+}
+
+// fitLocked is placeLocked with a second try once dead tasks have made way.
+func (p *Pool) fitLocked(j *job) bool {
+	return p.placeLocked(entry{job: j}) || p.sweepLocked() && p.placeLocked(entry{job: j})
+}
+
+// Shutdown refuses new tasks, lets the pool finish those it has, and waits for it
+// to terminate.
+//
+// From the moment of the call, every submission gets [ErrShutdown] under every
+// policy, including those waiting under [Block]. On a [ScheduledPool], repeating
+// tasks and those not yet due fail with [ErrStopped].
+//
+// If ctx ends first, Shutdown returns its error and the pool goes on draining;
+// call [Pool.ShutdownNow] to cut that short. With a context that has already
+// ended, Shutdown does not wait. It may be called any number of times.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	p.stop(StateShutdown, p.dropUndueLocked)
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		if !isClosed(p.done) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Close is [Pool.Shutdown] with no deadline, and returns nil. A task, hook or
+// handler that calls Close on its own pool waits for itself, for ever.
+func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
+
+// ShutdownNow refuses new tasks as [Pool.Shutdown] does, ends the contexts of
+// running tasks with the cause [ErrStopped], and drops waiting ones with
+// ErrStopped. It does not wait: use [Pool.Done] for that. If a running function
+// then returns [context.Canceled], its future's error matches both.
+//
+// It returns the dropped tasks in queue order, followed by those that were
+// waiting in a [Limit], a key or a helper. They are spent, and are there for
+// [Task.Context] to identify. They do not go to the error handler.
+func (p *Pool) ShutdownNow() (dropped []Task) {
+	p.stop(StateStopped, func() { dropped = p.dropAllLocked() })
+	return dropped
+}
+
+// Done returns a channel that is closed when the pool has terminated. By then
+// every task that it accepted has ended, including those on callers' goroutines,
+// their futures are done, and every worker's cleanup has run.
+func (p *Pool) Done() <-chan struct{} { return p.done }
+
+// stop moves the pool on to the state s, and calls clearLocked for the tasks that
+// do not survive that.
+func (p *Pool) stop(s State, clearLocked func()) {
+	p.ctl.hold()
+	defer p.release()
+	p.lock()
+	p.ctl.advance(s)
+	clearLocked()
+	for p.blocked.Len() > 0 {
+		p.unblockLocked(p.blocked.PopFront(), p.errShutdown)
+	}
+	p.unlock()
+}
+
+// release gives up a hold, and terminates the pool if that was the last.
+func (p *Pool) release() {
+	if p.ctl.release() {
+		p.endLife(ErrShutdown)
+		close(p.done)
+	}
+}
+
+// poolOf returns the pool that e is known to be, or nil.
+func poolOf(e Executor) *Pool {
+	switch e := e.(type) {
+	case *Pool:
+		return e
+	case *ScheduledPool:
+		if e != nil {
+			return e.Pool
+		}
+	case policyView:
+		return e.pool
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package executor
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/executor/executor/internal/chunks"
+)
+
+// A Queue holds a pool's tasks until a worker is free. Make one with a
+// constructor and give it to one pool, with [WithQueue]. Its capacity counts live
+// tasks only: one that is cancelled gives up its place.
+//
+// The constructors panic with [ErrInvalid] on a capacity below 1.
+type Queue struct {
+	capacity int
+	order    order // nil for first in, first out
+	delayed  bool  // order is a *timers
+	owned    atomic.Bool
+	site     *site // where a job is while it is in this queue
+
+	_ pad
+
+	// Guarded by the pool's mu.
+	len      int    // live tasks, less any still in the intake
+	dead     int    // entries in fifo whose jobs have left
+	reserved int    // places kept by repeating tasks while they run
+	watching bool   // every task's context is watched, until the queue is empty
+	open     bool   // the intake has been given credit
+	admitted uint64 // tasks that came through the intake
+
+	fifo   chunks.List[entry] // its tail belongs to the intake while that is open
+	intake intake
+
+	_ pad
+}
+
+// A pad keeps fields that different cores write off each other's cache lines.
+// Some processors fetch lines in pairs.
+type pad [128]byte
+
+// An entry is a task in a queue, or on its way to a worker. Nobody else can
+// refer to a task given straight to Execute, so that needs no job, and has only
+// ctx and fn. Any other has only job.
+type entry struct {
+	ctx context.Context
+	fn  func(context.Context)
+	job *job
+}
+
+func (e entry) isZero() bool { return e.fn == nil && e.job == nil }
+
+const maxArrayCapacity = 1 << 24
+
+// NewSynchronousQueue returns a queue with no room: a task goes straight to an
+// idle worker or a new one, or is rejected.
+func NewSynchronousQueue() *Queue { return &Queue{} }
+
+// NewLinkedQueue returns a first-in, first-out queue whose memory grows and
+// shrinks with its length. The capacity may be [Unbounded].
+func NewLinkedQueue(capacity int) *Queue { return newQueue(capacity, nil) }
+
+// NewArrayQueue returns a first-in, first-out queue whose memory is allocated
+// once, here. The capacity is at most 1<<24.
+func NewArrayQueue(capacity int) *Queue {
+	if capacity > maxArrayCapacity {
+		panic(invalid("array queue capacity is %d; it must be at most %d, or use NewLinkedQueue", capacity, maxArrayCapacity))
+	}
+	q := newQueue(capacity, nil)
+	q.fifo.Reserve(capacity + deadLimit(capacity))
+	return q
+}
+
+// NewPriorityQueue returns a queue that gives out the highest priority first, and
+// equal ones in the order of submission. See [ContextWithPriority].
+func NewPriorityQueue(capacity int) *Queue { return newQueue(capacity, new(priorities)) }
+
+// NewDelayQueue returns a queue for a [ScheduledPool]. It gives out tasks when
+// they are due, and those due together in the order of submission. A repeating
+// task keeps its place while it runs.
+func NewDelayQueue(capacity int) *Queue {
+	q := newQueue(capacity, new(timers))
+	q.delayed = true
+	return q
+}
+
+// NewQueue returns a queue whose order s decides. s must be empty, and is the
+// queue's from now on.
+func NewQueue(capacity int, s Store) *Queue {
+	if s == nil {
+		panic(invalid("the store is nil"))
+	}
+	q := newQueue(capacity, nil)
+	q.order = &storeOrder{store: s, queue: q}
+	return q
+}
+
+func newQueue(capacity int, o order) *Queue {
+	check(atLeast("queue capacity", capacity, 1))
+	return &Queue{capacity: capacity, order: o}
+}
+
+// deadLimit is how many cancelled tasks may linger among live ones. Clearing
+// them out together keeps the cost of a cancel constant.
+func deadLimit(live int) int {
+	if live == 0 {
+		return 0
+	}
+	return live/4 + 32
+}
+
+// The methods below need the pool's lock. All but ready and pop need the intake closed.
+
+func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
+
+func (q *Queue) holds(j *job) bool { return j.at.Load() == q.site }
+
+// ready reports whether pop has a task to give.
+func (q *Queue) ready() bool {
+	if q.len == 0 {
+		return q.open && q.collect()
+	}
+	return !q.delayed || q.timers().ready()
+}
+
+func (q *Queue) timers() *timers { return q.order.(*timers) }
+
+func (q *Queue) push(e entry) {
+	q.len++
+	if e.job != nil {
+		e.job.at.Store(q.site)
+	}
+	if q.order != nil {
+		q.order.push(e.job)
+	} else {
+		q.fifo.Push(e)
+	}
+}
+
+// pop removes and claims the first task. There must be one.
+func (q *Queue) pop() entry {
+	var e entry
+	if q.order != nil {
+		e.job = q.order.pop()
+	} else {
+		for e = q.fifo.Pop(); e.job != nil && !q.holds(e.job); e = q.fifo.Pop() {
+			q.dead--
+		}
+	}
+	if e.job != nil {
+		e.job.at.Store(claimed)
+	}
+	q.shrink()
+	return e
+}
+
+// remove takes out a job that has just been moved to another site.
+func (q *Queue) remove(j *job) {
+	if q.order != nil {
+		q.order.remove(j)
+	} else {
+		j.strayed = true
+		q.dead++
+	}
+	q.shrink()
+}
+
+func (q *Queue) shrink() {
+	q.len--
+	if q.len == 0 || q.dead > 0 {
+		q.tidy()
+	}
+}
+
+// tidy clears out dead entries once there are enough, and stops watching
+// contexts in a queue that is empty.
+func (q *Queue) tidy() {
+	if q.dead > deadLimit(q.len) {
+		q.close()
+		q.fifo.Filter(q.len+q.dead, func(e entry) bool { return e.job == nil || q.holds(e.job) })
+		q.dead = 0
+	}
+	if q.len == 0 && q.watching {
+		q.close()
+		q.watching = q.len > 0
+	}
+}
+
+// jobs returns the queued jobs for which want is true.
+func (q *Queue) jobs(want func(*job) bool) (jobs []*job) {
+	visit := func(j *job) bool {
+		if j != nil && q.holds(j) && want(j) {
+			jobs = append(jobs, j)
+		}
+		return true
+	}
+	if q.order != nil {
+		q.order.all(visit)
+	} else {
+		q.fifo.Filter(q.len+q.dead, func(e entry) bool { return visit(e.job) })
+	}
+	return jobs
+}

@@ -1,0 +1,186 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+)
+
+// A RejectPolicy decides what becomes of a task for which a running pool has no
+// room. After shutdown no policy is asked.
+//
+// Reject is called on the submitter's goroutine, under no lock, so it may block
+// or call the pool. It owes the task what [Executor.ExecuteTask] does: it returns
+// an error, which the submitter gets, or returns nil and, now or later, runs the
+// task, drops it or passes it on. Until then the task counts as Blocked in
+// [Stats], and [Pool.Shutdown] waits for it. If Reject panics, the panic reaches
+// the submitter and the task is dropped.
+type RejectPolicy interface {
+	Reject(*Pool, Task) error
+}
+
+// RejectFunc makes a [RejectPolicy] of a function.
+type RejectFunc func(*Pool, Task) error
+
+// Reject calls f(p, t).
+func (f RejectFunc) Reject(p *Pool, t Task) error { return f(p, t) }
+
+// The built-in policies. A policy of your own may fall back on one, by calling
+// its Reject, which first looks for room once more.
+var (
+	// Abort refuses the task with ErrSaturated. It is the default.
+	Abort RejectPolicy = abort
+
+	// CallerRuns runs the task on the submitter's goroutine, beside the pool's max
+	// workers, which slows the submitter down. It gives ErrSaturated for a task that
+	// repeats or is not yet due.
+	CallerRuns RejectPolicy = callerRuns
+
+	// Discard drops the task with ErrDiscarded. Execute returns nil.
+	Discard RejectPolicy = discard
+
+	// DiscardOldest drops the task at the head of the queue with ErrDiscarded, and
+	// queues the new one. It needs a first-in, first-out queue, and gives
+	// ErrSaturated when nothing is queued.
+	DiscardOldest RejectPolicy = discardOldest
+
+	// Block makes the submitter wait for room, first come first served. If its
+	// context ends first, the error matches both ErrSaturated and the context's. A
+	// submitter that passes the context of a task running in the same pool runs the
+	// new task itself, in that task's place.
+	Block RejectPolicy = block
+)
+
+// A builtin policy acts inside the critical section that found no room.
+type builtin uint8
+
+const (
+	abort builtin = iota
+	callerRuns
+	discard
+	discardOldest
+	block
+)
+
+func (b builtin) String() string {
+	return enumName("RejectPolicy", int(b), "Abort", "CallerRuns", "Discard", "DiscardOldest", "Block")
+}
+
+func (b builtin) Reject(p *Pool, t Task) error {
+	if p == nil {
+		return errNilExecutor
+	}
+	if err := p.checkPolicy(b); err != nil {
+		return err
+	}
+	return p.admit(t, b)
+}
+
+// WithPolicy returns an executor that submits to p under another policy. It
+// panics with [ErrInvalid] if [New] would refuse that policy for this pool.
+func (p *Pool) WithPolicy(policy RejectPolicy) Executor {
+	check(p.checkPolicy(policy))
+	return policyView{p, policy}
+}
+
+type policyView struct {
+	pool   *Pool
+	policy RejectPolicy
+}
+
+func (v policyView) ExecuteTask(t Task) error { return v.pool.admit(t, v.policy) }
+
+func (v policyView) Execute(ctx context.Context, fn func(context.Context)) error {
+	if v.pool.executeBare(ctx, fn) {
+		return nil
+	}
+	return execute(ctx, v, fn)
+}
+
+// rejectLocked applies policy to a task for which there is no room, and unlocks the pool.
+func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
+	b, ok := policy.(builtin)
+	switch j := a.job; {
+	case !ok:
+		return p.askPolicyLocked(a, policy)
+	case b == block:
+		return p.blockLocked(a)
+	case b == callerRuns && !j.early():
+		p.runOnCallerLocked(j, nil)
+		return nil
+	case b == discard:
+		p.dropLocked(j, dropped, p.errDiscarded, evicted)
+	case b == discardOldest && p.queue.len > 0:
+		p.dropFirstLocked(p.errDiscarded, evicted)
+		p.enqueueLocked(entry{job: j})
+	default:
+		return p.refuseLocked(a, p.errSaturated)
+	}
+	p.unlock()
+	return nil
+}
+
+// blockLocked unlocks the pool and waits until the task has been given a place,
+// or cannot be. The submitter does not compete for the place: whoever makes room
+// moves the task into it, and then tells the submitter.
+func (p *Pool) blockLocked(a arrival) error {
+	j := a.job
+	ctx := j.run.parent
+	verdict := make(chan error, 1)
+	j.mu.Lock()
+	j.audienceLocked().verdict = verdict
+	j.mu.Unlock()
+	j.at.Store(&p.inBlocked)
+	p.blocked.PushBack(j)
+	p.ctl.hold() // until a refusal has been counted
+	defer p.release()
+	p.unlock()
+
+	var w *waiter
+	if lender := lenderOf(ctx); lender != nil && lender.pool() == p && !j.is(repeating) {
+		w = newWaiter(lender)
+		w.note(j)
+	}
+	err, decided := await(w, verdict, ctx.Done())
+	if decided && err == nil {
+		return nil
+	}
+	p.lock()
+	if j.at.Load() == &p.inBlocked && !decided {
+		p.blocked.Remove(j)
+		p.unblockLocked(j, fmt.Errorf("%w: %w", p.errSaturated, ctx.Err()))
+	}
+	if !decided {
+		err = <-verdict
+	}
+	if err == nil {
+		p.unlock()
+		return nil
+	}
+	p.passing--
+	return p.refuseLocked(a, err)
+}
+
+// admitBlockedLocked gives the first blocked task a place, if there is one.
+func (p *Pool) admitBlockedLocked() bool {
+	j := p.blocked.PopFront()
+	if !p.fitLocked(j) {
+		p.blocked.PushFront(j)
+		return false
+	}
+	j.giveVerdict(nil)
+	return true
+}
+
+// unblockLocked gives a task that was blocked back to its submitter to refuse.
+// Being claimed, it is that goroutine's alone until then.
+func (p *Pool) unblockLocked(j *job, err error) {
+	j.at.Store(claimed)
+	p.passing++
+	j.giveVerdict(err)
+}
+
+func (j *job) giveVerdict(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.audience.verdict <- err
+}

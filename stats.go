@@ -1,0 +1,99 @@
+package executor
+
+// Stats is a pool at one moment.
+//
+// The totals only grow, and they add up:
+//
+//	Submitted = Rejected + Dropped + Canceled + Succeeded + Failed
+//	          + Queued + Active + Blocked + OnCaller
+//
+// Each repetition of a scheduled task counts as submitted. Under a policy of your
+// own, [Task.Run] counts as CallerRan and [Task.Drop] as Dropped, whoever calls
+// them; refusing the task, or passing it to another pool, a [Limit] or a key,
+// counts as Rejected.
+type Stats struct {
+	Name      string
+	State     State
+	Core, Max int
+
+	Workers int // idle or active
+	Active  int // workers that have a task
+	Largest int // the most workers there have ever been
+
+	Queued   int // tasks in the queue, never more than Capacity
+	Capacity int // 0 for a synchronous queue; may be Unbounded
+
+	// Blocked is the tasks that wait for room: under Block, with a policy of your
+	// own, or on their way from a helper, Limit or key to the next free worker.
+	Blocked int
+	// OnCaller is the tasks that are running on a caller's goroutine or in place.
+	OnCaller int
+
+	Submitted uint64
+	Rejected  uint64 // refused with an error, which includes a wait under Block that expired
+	Dropped   uint64 // discarded, dropped at shutdown, or lost to a failed worker init
+	Canceled  uint64 // cancelled, or its context ended, before it started
+	Succeeded uint64
+	Failed    uint64 // returned an error, panicked or called Goexit
+
+	Panicked  uint64 // those of Failed that panicked or called Goexit
+	CallerRan uint64 // those of Succeeded and Failed that ran on a caller's goroutine or in place
+}
+
+// An outcome is a way in which a task ends.
+type outcome uint8
+
+const (
+	success outcome = iota
+	failure
+	rejected
+	dropped
+	canceled
+	outcomes
+)
+
+type totals struct {
+	ends                           [outcomes]uint64
+	submitted, panicked, callerRan uint64
+}
+
+func (t *totals) count(r *runner) {
+	t.ends[r.outcome]++
+	if r.panicked {
+		t.panicked++
+	}
+	if r.onCaller && r.outcome <= failure {
+		t.callerRan++
+	}
+}
+
+// Stats returns the pool's sizes and totals, all from the same moment.
+func (p *Pool) Stats() Stats {
+	p.lock()
+	defer p.unlock()
+	if p.sweepLocked() {
+		p.balanceLocked()
+	}
+	t := &p.totals
+	return Stats{
+		Name:      p.name,
+		State:     p.ctl.state(),
+		Core:      p.core,
+		Max:       p.max,
+		Workers:   p.ctl.workers(),
+		Active:    p.ctl.workers() - len(p.idle),
+		Largest:   p.largest,
+		Queued:    p.queue.len,
+		Capacity:  p.queue.capacity,
+		Blocked:   p.blocked.Len() + p.overflow.Len() + p.custody.Len() + p.passing,
+		OnCaller:  p.onCaller,
+		Submitted: t.submitted + p.queue.admitted,
+		Rejected:  t.ends[rejected],
+		Dropped:   t.ends[dropped],
+		Canceled:  t.ends[canceled],
+		Succeeded: t.ends[success],
+		Failed:    t.ends[failure],
+		Panicked:  t.panicked,
+		CallerRan: t.callerRan,
+	}
+}

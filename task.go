@@ -1,0 +1,152 @@
+package executor
+
+import "context"
+
+// A Task is a submitted function on its way to being run: what an [Executor], a
+// [RejectPolicy] and a [Store] handle. Whoever holds one owes it a call of Run
+// or Drop, or passes it on. Copies refer to the same task; the first Run or Drop
+// decides its end, and later ones do nothing. The zero Task does nothing, and
+// executors refuse it.
+type Task struct {
+	job   *job
+	links *link
+	mode  mode
+}
+
+// A mode says how a task asks a pool for room. It rides in the Task so that it
+// passes through wrappers. The zero mode is the door, where the policy applies.
+type mode uint8
+
+const (
+	offered mode = 1 << iota // taken or declined at once; never meets the policy
+	forced                   // waits, outside the queue, for the next free worker
+	owed                     // a lane accepted it earlier, so a draining pool does too
+	nested                   // a helper's: never refused by the pool in which the helper's caller runs
+)
+
+var errSpent = invalid("the task is the zero Task, or has already been run, dropped or passed on")
+
+// Context returns the context that the task was submitted with.
+func (t Task) Context() context.Context {
+	if t.job == nil {
+		return context.Background()
+	}
+	return t.job.run.parent
+}
+
+// Run runs the task on the calling goroutine, unless it has been cancelled. A
+// panic is recovered, fails the task and is reported. Tasks that were waiting
+// behind this one, in a [Limit] or a helper, may follow before Run returns.
+func (t Task) Run() {
+	if t.job == nil {
+		return
+	}
+	if p := t.job.custodian(); p == nil || !p.endCustody(t, nil) {
+		runLoose([]Task{t})
+	}
+}
+
+// Drop ends the task without running it. Its future fails with reason; a task
+// with no future reports reason to the error handler. A nil reason means
+// [ErrDiscarded].
+func (t Task) Drop(reason error) {
+	if t.job == nil {
+		return
+	}
+	if reason == nil {
+		reason = ErrDiscarded
+	}
+	if p := t.job.custodian(); p != nil && p.endCustody(t, reason) {
+		return
+	}
+	t.dropFrom(nil, reason)
+}
+
+// dropFrom drops a task that no pool has, reporting to p's handler if p is not nil.
+func (t Task) dropFrom(p *Pool, reason error) {
+	if !t.job.claimLoose(t.links) {
+		t.catchUp(nil)
+		return
+	}
+	t.job.err, t.job.fate = reason, unrun|evicted
+	t.job.settle(p)
+}
+
+// OnDone returns the same task, which also calls f once when it ends: with what
+// its function returned, or with why it did not run. Pass on the result, not t.
+// If that is refused, f is not called.
+//
+// The call comes after the task's place is freed and before its future is done,
+// latest added first, so f must not block. There is one exception: a task that
+// is cancelled while an executor of your own holds it has its future done at
+// once, and f is called when that executor runs or drops it.
+//
+// OnDone panics with [ErrInvalid] if f is nil.
+func (t Task) OnDone(f func(error)) Task {
+	if f == nil {
+		panic(errNilFunction)
+	}
+	t.links = &link{onDone: f, next: t.links}
+	return t
+}
+
+// nestedIn reports whether t is a helper's whose caller has a place in p.
+func (t Task) nestedIn(p *Pool) bool {
+	if t.mode&nested == 0 {
+		return false
+	}
+	lender := lenderOf(t.job.run.parent)
+	return lender != nil && lender.pool() == p
+}
+
+// owedBy reports whether p accepts t while it drains.
+func (t Task) owedBy(p *Pool) bool { return t.mode&owed != 0 || t.nestedIn(p) }
+
+// catchUp is for whoever held t and finds its job already claimed. If the job
+// ended out of its holder's hands, catchUp tells the links that only the holder
+// knew of, and reports true. Lanes' next tasks are added to *follow, if given.
+func (t Task) catchUp(follow *[]Task) bool {
+	j := t.job
+	j.mu.Lock()
+	orphan := j.orphan
+	j.orphan = false
+	j.mu.Unlock()
+	if orphan {
+		links, how := t.links.until(j.links), fate(0)
+		if follow != nil {
+			links.passSlotsTo(follow)
+			how = slotsPassed
+		}
+		links.tell(j.err, how)
+	}
+	return orphan
+}
+
+// unclaimable is what an executor returns when it cannot claim t's job.
+func (t Task) unclaimable() error {
+	if t.catchUp(nil) {
+		return nil
+	}
+	return errSpent
+}
+
+// A detached is the function of a task that has no future.
+type detached func(context.Context)
+
+func (f detached) call(ctx context.Context) error { f(ctx); return nil }
+func (detached) fail(error) (heard bool)          { return false }
+func (detached) done()                            {}
+
+func newDetached(ctx context.Context, fn func(context.Context)) *job {
+	j := &job{body: detached(fn)}
+	j.run.parent = ctx
+	return j
+}
+
+// execute is Execute in terms of ExecuteTask.
+func execute(ctx context.Context, e Executor, fn func(context.Context)) error {
+	if err := checkCall(ctx, e, fn != nil); err != nil {
+		return err
+	}
+	return e.ExecuteTask(Task{job: newDetached(ctx, fn)})
+}

@@ -1,0 +1,267 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"runtime/pprof"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// A worker runs a pool's tasks, one after another, until keep-alive, a resize or
+// shutdown retires it.
+type worker struct {
+	runner
+
+	// Guarded by Pool.mu.
+	wake      chan signal // made when it is first idle
+	idleSince instant
+	starting  bool // idle, but still in its init
+
+	// Set under Pool.mu for the flush that follows.
+	signal     signal
+	nextToWake *worker
+
+	parked atomic.Bool // waiting on wake, so a signal takes effect at once
+
+	// Its own.
+	step    step
+	initErr error
+	cleanup func()
+}
+
+// A signal is why a worker is woken.
+type signal uint8
+
+const (
+	start       signal = iota // it has no goroutine yet
+	runTask                   // it has been assigned a task
+	relayAndRun               // likewise, and has the relay
+	keepTime                  // it stays idle, as the keeper
+	exit                      // it has been retired
+)
+
+// A step is what a worker does next. Any user's code can end the goroutine with
+// runtime.Goexit, so the step is moved on before such code is called, and a new
+// goroutine carries on from there.
+type step uint8
+
+const (
+	stepInit step = iota // for a worker that was started idle
+	stepReady
+	stepPark
+	stepRun
+	stepFinish
+	stepExit
+)
+
+func (p *Pool) newWorkerLocked(first step) *worker {
+	w := &worker{runner: runner{pool: p}, step: first}
+	if p.init == nil {
+		w.seat = &p.stateless
+	}
+	p.ctl.addWorker()
+	p.largest = max(p.largest, p.ctl.workers())
+	p.runners.PushBack(&w.runner)
+	return w
+}
+
+// startLocked starts a worker with its first task.
+func (p *Pool) startLocked(e entry) {
+	w := p.newWorkerLocked(stepRun)
+	w.assignLocked(e)
+	p.signalLocked(w, start)
+}
+
+// startIdleLocked starts a worker with no task. It can be handed one at once.
+func (p *Pool) startIdleLocked() {
+	w := p.newWorkerLocked(stepPark)
+	if p.init != nil {
+		w.step, w.starting = stepInit, true
+	}
+	p.parkLocked(w)
+	go w.loop()
+}
+
+// retireLocked takes a worker that is neither idle nor busy out of the pool.
+func (p *Pool) retireLocked(w *worker) {
+	p.queue.close()
+	p.runners.Remove(&w.runner)
+	p.ctl.retireWorker()
+}
+
+func (w *worker) send() {
+	if w.nextToWake = nil; w.signal == start {
+		go w.loop()
+	} else {
+		w.wake <- w.signal
+	}
+}
+
+func (w *worker) loop() {
+	defer w.leave()
+	p := w.pool
+	pprof.SetGoroutineLabels(p.labels) // in place of those inherited from a submitter
+	for {
+		switch w.step {
+		case stepInit:
+			w.step = stepReady
+			w.init()
+		case stepReady:
+			w.step = stepPark
+			w.ready()
+		case stepPark:
+			w.park()
+		case stepRun:
+			if w.seat == nil && w.initErr == nil {
+				w.init()
+			}
+			w.step = stepFinish
+			if w.initErr != nil {
+				w.skip(dropped, w.initErr)
+				continue
+			}
+			w.perform()
+			if p.name != "" {
+				pprof.SetGoroutineLabels(p.labels) // the task may have set its own
+			}
+		case stepFinish:
+			w.finish()
+		case stepExit:
+			return
+		}
+	}
+}
+
+// leave runs as the worker's goroutine ends, for whatever reason.
+func (w *worker) leave() {
+	if v := recover(); v != nil {
+		panic(v) // from a hook or the handler: the program ends, with nothing done after it
+	}
+	defer func() {
+		if w.step == stepExit {
+			w.pool.release()
+		} else {
+			go w.loop()
+		}
+	}()
+	if w.pool.init != nil {
+		w.cleanUp()
+	}
+}
+
+// init makes the worker's state, which belongs to the current goroutine.
+func (w *worker) init() {
+	p := w.pool
+	err := ErrGoexit
+	defer func() {
+		if err != nil {
+			w.initErr = p.named(fmt.Errorf("executor: worker init: %w", err))
+		}
+	}()
+	ctx := &run{parent: context.Background()}
+	ctx.seat.Store(&p.stateless)
+	ctx.flags.Store(placeClosed)
+	_, err = protect(ctx, callFunc(func(ctx context.Context) error {
+		state, cleanup, err := p.init(ctx)
+		if err == nil {
+			w.seat, w.cleanup = &seat{p, state}, cleanup
+		}
+		return err
+	}))
+}
+
+func (w *worker) cleanUp() {
+	cleanup := w.cleanup
+	if w.seat, w.cleanup = nil, nil; cleanup == nil {
+		return
+	}
+	err := ErrGoexit
+	defer func() {
+		if err != nil {
+			w.pool.handle(context.Background(), fmt.Errorf("executor: worker cleanup: %w", err))
+		}
+	}()
+	_, err = protect(context.Background(), callFunc(func(context.Context) error { cleanup(); return nil }))
+}
+
+// ready follows the init of a worker that was started idle. If that failed and
+// there is no task to drop for it, the worker goes. But a replacement would be
+// started at once for the last one that waits on timers, so that one stays, and
+// tries again when a task is due.
+func (w *worker) ready() {
+	p := w.pool
+	p.lock()
+	w.starting = false
+	if w.initErr != nil && w.task.isZero() {
+		p.reportLocked(w.initErr)
+		w.initErr = nil
+		if i := slices.Index(p.idle, w); i >= 0 && !p.keepsTimersLocked() {
+			p.dismissLocked(i)
+		}
+	}
+	p.unlock()
+}
+
+// park waits until the worker has a task or has been retired.
+func (w *worker) park() {
+	p := w.pool
+	w.parked.Store(true)
+	s := <-w.wake
+	for s == keepTime {
+		s = w.keepTime(p.timer.C)
+	}
+	w.parked.Store(false)
+	if w.step = stepRun; s == exit {
+		w.step = stepExit
+	} else if s == relayAndRun {
+		p.mu.Lock()
+		p.relaying = false
+		p.unlock()
+	}
+}
+
+// keepTime waits for a signal or the alarm. After the alarm it returns keepTime.
+func (w *worker) keepTime(alarm <-chan time.Time) signal {
+	select {
+	case s := <-w.wake:
+		return s
+	case <-alarm:
+		w.pool.ring()
+		return keepTime
+	}
+}
+
+// finish ends the worker's task. One critical section moves the totals, frees the
+// place, moves lanes on, takes the next task and admits a blocked submitter, so
+// that nobody can see a state in between.
+func (w *worker) finish() {
+	p := w.pool
+	p.mu.Lock() // not lock: the intake stays open while the queue has tasks
+	stay := w.initErr == nil && p.ctl.workers() <= p.max
+	j := w.finishLocked(stay)
+	fed := !w.task.isZero()
+	switch {
+	case fed || stay && p.feedLocked(&w.runner):
+		w.step = stepRun
+		if !fed && p.queue.order == nil && p.blocked.Len() == 0 && w.plain {
+			// One task out and one in: no invariant is touched.
+			p.mu.Unlock()
+			if j != nil {
+				j.complete()
+			}
+			return
+		}
+	case stay:
+		w.step = stepPark
+		p.parkLocked(w)
+	default:
+		w.step = stepExit
+		p.retireLocked(w)
+	}
+	if j != nil {
+		p.endLocked(j)
+	}
+	p.unlock()
+}
