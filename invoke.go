@@ -1,0 +1,158 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync/atomic"
+)
+
+// InvokeAll runs all of fns on e, and returns their futures, in order, when all are
+// done. One that fails does not disturb the others. If ctx ends, those that have not
+// started fail with its error, and InvokeAll still waits for those that have.
+func InvokeAll[T any](ctx context.Context, e Executor, fns ...func(context.Context) (T, error)) []*Future[T] {
+	futures := make([]*Future[T], 0, len(fns))
+	if checkCall(ctx, e, true) != nil {
+		for _, fn := range fns {
+			futures = append(futures, Submit(ctx, e, fn)) // each is done with that error
+		}
+		return futures
+	}
+	b := new(batch)
+	b.init(ctx, e, Unbounded)
+	defer func() { // there is work here if ctx ended, or one of fns ended this goroutine
+		abortAll(b, futures)
+		for _, f := range futures {
+			b.await(&f.job, nil)
+		}
+	}()
+	for i, fn := range fns {
+		futures = append(futures, new(valueCall[T]).init(b.ctx, fn))
+		b.submit(&futures[i].job, checkFunction(i, fn != nil))
+	}
+	for _, f := range futures {
+		b.await(&f.job, b.ctx.Done())
+	}
+	return futures
+}
+
+// abortAll cancels b's tasks, which are those of futures, and ends the ones that
+// have not started.
+func abortAll[T any](b *batch, futures []*Future[T]) {
+	b.unwatch()
+	b.abort(nil)
+	for _, f := range futures {
+		f.job.poll()
+	}
+}
+
+func checkFunction(i int, present bool) error {
+	if !present {
+		return invalid("function %d is nil", i)
+	}
+	return nil
+}
+
+// InvokeAny runs fns on e, and returns the result of the first to succeed. It cancels
+// the others and does not wait for them, unless it is running one in place; of their
+// errors only panics reach the error handler. If all fail, it returns their errors,
+// joined in order. If ctx ends first, it returns ctx's error.
+func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Context) (T, error)) (zero T, err error) {
+	err = checkCall(ctx, e, true)
+	if err == nil && len(fns) == 0 {
+		err = invalid("InvokeAny needs at least one function")
+	}
+	for i := 0; i < len(fns) && err == nil; i++ {
+		err = checkFunction(i, fns[i] != nil)
+	}
+	if err != nil {
+		return zero, err
+	}
+
+	b := new(batch)
+	b.init(ctx, e, Unbounded)
+	var winner atomic.Pointer[Future[T]]
+	futures := make([]*Future[T], 0, len(fns))
+	defer func() { abortAll(b, futures) }()
+	for i, fn := range fns {
+		c := new(valueCall[T])
+		futures = append(futures, c.init(b.ctx, func(ctx context.Context) (T, error) {
+			v, err := fn(ctx)
+			// The winner does the cancelling, since the caller may be running a loser.
+			if err == nil && winner.CompareAndSwap(nil, &c.Future) {
+				b.abort(nil)
+			}
+			return v, err
+		}))
+		b.submit(&futures[i].job, nil)
+	}
+
+	var errs []error
+	for _, f := range futures {
+		if !b.await(&f.job, b.ctx.Done()) {
+			break
+		}
+		errs = append(errs, f.job.err)
+	}
+	switch f := winner.Load(); {
+	case f != nil:
+		<-f.job.channel()
+		return f.value, f.job.err
+	case ctx.Err() != nil:
+		return zero, ctx.Err()
+	}
+	return zero, errors.Join(errs...)
+}
+
+// AsCompleted yields the index and the error of each future as it becomes done. If
+// ctx ends first, it yields (-1, ctx.Err()) and stops; if an argument is nil, it
+// yields only -1 and [ErrInvalid]. It cancels nothing. Like [Future.Join], it lends
+// the place of a task whose context ctx is.
+func AsCompleted[T any](ctx context.Context, futures ...*Future[T]) iter.Seq2[int, error] {
+	return func(yield func(int, error) bool) {
+		if ctx == nil {
+			yield(-1, errNilContext)
+			return
+		}
+		if i := slices.Index(futures, nil); i >= 0 {
+			yield(-1, invalid("future %d is nil", i))
+			return
+		}
+		w := newWaiter(lenderOf(ctx))
+		done := make(chan int, len(futures))
+		listeners := make([]listener, len(futures))
+		defer func() {
+			for i, f := range futures {
+				f.job.unlisten(&listeners[i])
+				w.remove(&f.job)
+			}
+		}()
+		for i, f := range futures {
+			sent := false // guarded by the job's lock
+			listeners[i] = func(j *job) {
+				if !sent && j.final() != StatusPending {
+					sent = true
+					done <- i
+				}
+			}
+			f.job.watch()
+			f.job.listen(&listeners[i])
+			w.add(&f.job)
+		}
+		for range futures {
+			quit := ctx.Done()
+			if len(done) > 0 {
+				quit = nil // a done future answers even an ended context
+			}
+			i, ok := await(w, done, quit)
+			if !ok {
+				yield(-1, ctx.Err())
+				return
+			}
+			if !yield(i, futures[i].Err()) {
+				return
+			}
+		}
+	}
+}
