@@ -75,7 +75,7 @@ func (m *mapping[In, Out]) slot(j *job) *job {
 		j.tie(m.ctx, s)
 		j.kind |= reusable
 	}
-	j.body.(*slot[In, Out]).item = m.fed
+	j.links, j.body.(*slot[In, Out]).item = nil, m.fed
 	m.fed++
 	return j
 }

@@ -1,0 +1,96 @@
+package executor_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/executor/executor"
+)
+
+// These are the library's own benchmarks, for profiling and for allocations. The
+// comparison with other pools is in benchmarks/.
+
+func BenchmarkExecute(b *testing.B) {
+	hooks := executor.WithHooks(executor.Hooks{AfterRun: func(context.Context, executor.TaskInfo, error) {}})
+	for _, c := range []struct {
+		name string
+		pool func() *executor.Pool
+	}{
+		{"2", func() *executor.Pool { return executor.NewFixedPool(2) }},
+		{"64", func() *executor.Pool { return executor.NewFixedPool(64) }},
+		{"Block", func() *executor.Pool { return executor.NewFixedPool(64, room(1024), under(executor.Block)) }},
+		{"cached", func() *executor.Pool { return executor.NewCachedPool() }},
+		{"hooks", func() *executor.Pool { return executor.NewFixedPool(64, hooks) }},
+	} {
+		b.Run(c.name, func(b *testing.B) { benchExecute(b, c.pool(), func(p *executor.Pool, _ int) executor.Executor { return p }) })
+	}
+}
+
+func benchExecute(b *testing.B, p *executor.Pool, via func(*executor.Pool, int) executor.Executor) {
+	b.ReportAllocs()
+	for i := range b.N {
+		if err := via(p, i).Execute(bg, nothing); err != nil {
+			b.Fatal(err)
+		}
+	}
+	require.NoError(b, p.Close())
+}
+
+func BenchmarkKeyed(b *testing.B) {
+	p := executor.NewFixedPool(64)
+	k := executor.NewKeyed[int](p, 1, executor.Unbounded)
+	benchExecute(b, p, func(_ *executor.Pool, i int) executor.Executor { return k.For(i % 1000) })
+}
+
+func BenchmarkSubmitGet(b *testing.B) {
+	for _, batch := range []int{1, 1000} {
+		b.Run(fmt.Sprint(batch), func(b *testing.B) {
+			p := executor.NewFixedPool(64)
+			defer p.Close()
+			b.ReportAllocs()
+			futures := make([]*executor.Future[int], batch)
+			for range b.N / batch {
+				for i := range futures {
+					futures[i] = executor.Submit(bg, p, one)
+				}
+				for _, f := range futures {
+					if _, err := f.Get(bg); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkMap(b *testing.B) {
+	p := executor.NewFixedPool(64)
+	defer p.Close()
+	b.ReportAllocs()
+	require.NoError(b, errOf(executor.Map(bg, p, 64, make([]int, b.N), func(_ context.Context, v int) (int, error) { return v, nil })))
+}
+
+func BenchmarkGroup(b *testing.B) {
+	p := executor.NewFixedPool(64)
+	defer p.Close()
+	b.ReportAllocs()
+	g := executor.NewGroup(bg, p)
+	for range b.N {
+		g.Go(succeed)
+	}
+	require.NoError(b, g.Wait())
+}
+
+func BenchmarkScheduleCancel(b *testing.B) {
+	p := executor.NewScheduledPool(2)
+	defer p.Close()
+	executor.Schedule(bg, p, time.Minute, one)
+	b.ReportAllocs()
+	for b.Loop() {
+		executor.Schedule(bg, p, time.Hour, one).Cancel()
+	}
+}

@@ -1,0 +1,96 @@
+// Benchmarks runs executor beside other Go pools and the JDK's, and prints the
+// figures as Markdown. Run it in this folder, with nothing else running:
+//
+//	go run .         # print
+//	go run . -write  # also rewrite the figures and the chart in ../docs
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+	"strings"
+)
+
+var (
+	runs    = flag.Int("runs", 5, "how many runs to take the median lead of")
+	rounds  = flag.Int("rounds", 3, "how many times each contender is timed in a run")
+	only    = flag.String("only", "", "measure only the workloads and tables that match this `regexp`")
+	write   = flag.Bool("write", false, "rewrite the figures in ../docs/benchmarks.md, and the chart")
+	profile = flag.String("cpuprofile", "", "time executor alone, and write a CPU profile to this `file`")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	if err := run(); err != nil {
+		log.Fatal("benchmarks: ", err)
+	}
+}
+
+func run() error {
+	match, err := regexp.Compile(*only)
+	switch {
+	case err != nil:
+		return fmt.Errorf("-only: %w", err)
+	case *runs < 1 || *rounds < 1:
+		return errors.New("-runs and -rounds must be at least 1")
+	case *write && (*only != "" || *profile != ""):
+		return errors.New("-write needs every figure, so it cannot go with -only or -cpuprofile")
+	}
+	chosen := slices.DeleteFunc(workloads(), func(w workload) bool { return !match.MatchString(w.name) })
+	if *profile != "" {
+		return profileUs(chosen)
+	}
+
+	var doc strings.Builder
+	show := func(t table) {
+		fmt.Print(t)
+		doc.WriteString(t.String())
+	}
+	results := race(chosen, *runs, *rounds)
+	if len(results) > 0 {
+		show(leadTable(results))
+		show(timesTable(results))
+	}
+	for _, m := range measurements {
+		if match.MatchString(m.title) {
+			show(table{m.title, m.rows()})
+		}
+	}
+	show(versionsTable())
+	if !*write {
+		return nil
+	}
+	return errors.Join(writeFigures("../docs/benchmarks.md", doc.String()), writeChart("../docs/benchmarks.svg", results))
+}
+
+func profileUs(workloads []workload) error {
+	file, err := os.Create(*profile)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	for _, w := range workloads {
+		for range *runs * *rounds {
+			w.contenders[0].run(w.ops)
+		}
+	}
+	return nil
+}
+
+// must stops the benchmark if a contender fails, since its time would mean nothing.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Each contender checks its own results, and panics on a wrong one.
+func TestEveryContenderDoesItsWork(t *testing.T) {
+	small := workloads()
+	for i := range small {
+		small[i].ops = 2000
+	}
+	results := race(small, 1, 1)
+	for _, r := range results {
+		assert.Equal(t, us, r.contenders[0].name)
+		assert.Len(t, r.times, len(r.contenders), r.name)
+	}
+	chart := filepath.Join(t.TempDir(), "chart.svg")
+	require.NoError(t, writeChart(chart, results))
+	svg, err := os.ReadFile(chart)
+	require.NoError(t, err)
+	assert.Contains(t, string(svg), roundTrip.name)
+}
+
+func TestLeadIsOverTheFastestRivalThatIsNoBaseline(t *testing.T) {
+	taking := func(name string, baseline bool, d time.Duration) contender {
+		return contender{name, baseline, func(int) time.Duration { return d }}
+	}
+	results := race([]workload{{"w", 10, 4, []contender{
+		taking(us, false, 100), taking("slow", false, 900), taking("fast", false, 300), taking("bare", true, 10),
+	}}}, 3, 3)
+	assert.Equal(t, []string{"w", "**3.00**", "3.00–3.00", "4.00, missed", "fast"}, leadTable(results).rows[1])
+	assert.Equal(t, []string{"w", "10", "90", "30", "1"}, timesTable(results).rows[1])
+}
+
+func TestWriteFiguresKeepsTheProse(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "page.md")
+	require.NoError(t, os.WriteFile(path, []byte("a"+figuresBegin+"old"+figuresEnd+"z"), 0o644))
+	require.NoError(t, writeFigures(path, "new"))
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "a"+figuresBegin+"new"+figuresEnd+"z", string(page))
+
+	require.NoError(t, os.WriteFile(path, []byte("no marks"), 0o644))
+	assert.ErrorContains(t, writeFigures(path, "new"), path)
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/executor/executor"
+)
+
+// measurements are the tables that are not races.
+var measurements = []struct {
+	title string
+	rows  func() [][]string
+}{
+	{"Latency", latency},
+	{"Lateness of timers", lateness},
+	{"Memory for each", memoryForEach},
+	{"Peak memory for a million 10 ms tasks on 20,000 workers", peakMemory},
+	{"Growth", growth},
+	{"The price of a name and of hooks", prices},
+	{"More threads than cores", oversubscribed},
+	{"The JDK", jdk},
+}
+
+func spread(d []time.Duration) []string {
+	micros := func(p int) string { return fmt.Sprintf("%.1f µs", float64(percentile(d, p))/1e3) }
+	return []string{micros(50), micros(99)}
+}
+
+func latency() [][]string {
+	rows := [][]string{{"", "to start, median", "99th percentile", "round trip on busy cores, median", "99th percentile"}}
+	for _, lib := range libraries {
+		row := []string{lib.name}
+		for _, measure := range []func(*pool) []time.Duration{untilStart, busyRoundTrips} {
+			p := lib.open(shape{workers: runtime.GOMAXPROCS(0)})
+			row = append(row, spread(measure(p))...)
+			p.close()
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// untilStart submits 50 µs of work every 100 µs, from a goroutine that keeps one
+// core to itself.
+func untilStart(p *pool) []time.Duration {
+	waits, task := make([]time.Duration, 3000), work(50*time.Microsecond)
+	var done sync.WaitGroup
+	done.Add(len(waits))
+	for i := range waits {
+		sent := time.Now()
+		p.bind(func() { waits[i] = time.Since(sent); task(); done.Done() })()
+		for time.Since(sent) < 100*time.Microsecond {
+			compute(10)
+		}
+	}
+	done.Wait()
+	return waits
+}
+
+// busyRoundTrips times submit and get while other goroutines keep every core busy.
+func busyRoundTrips(p *pool) (trips []time.Duration) {
+	var stop atomic.Bool
+	var others sync.WaitGroup
+	for range 2 * runtime.GOMAXPROCS(0) {
+		others.Go(func() {
+			for !stop.Load() {
+				compute(1000)
+			}
+		})
+	}
+	for start := time.Now(); time.Since(start) < 500*time.Millisecond; {
+		trips = append(trips, timed(func() { p.request(bg, 1) }))
+	}
+	stop.Store(true)
+	others.Wait()
+	return trips
+}
+
+// medianTime returns the median of several calls of run, in ns an operation.
+func medianTime(ops int, run func(int) time.Duration) float64 {
+	var samples []float64
+	for range *runs {
+		runtime.GC()
+		samples = append(samples, float64(run(ops))/float64(ops))
+	}
+	return median(samples)
+}
+
+// stalled returns a pool whose one worker is busy until resume, which closes it.
+func stalled() (p *executor.Pool, resume func()) {
+	p = executor.NewFixedPool(1)
+	gate := make(chan struct{})
+	must(p.Execute(bg, func(context.Context) { <-gate }))
+	return p, func() { close(gate); must(p.Close()) }
+}
+
+func noop(context.Context)          {}
+func succeed(context.Context) error { return nil }
+
+func growth() [][]string {
+	rows := [][]string{{"", "ns each at 20,000", "at 200,000", "growth"}}
+	for _, g := range []struct {
+		name string
+		run  func(n int) time.Duration
+	}{
+		{"backlog: queue, then run", func(n int) time.Duration {
+			p, resume := stalled()
+			return timed(func() {
+				for range n {
+					must(p.Execute(bg, noop))
+				}
+				resume()
+			})
+		}},
+		{"cancels: queue, then cancel", func(n int) time.Duration {
+			p, resume := stalled()
+			defer resume()
+			futures := make([]*executor.Future[struct{}], n)
+			return timed(func() {
+				for i := range futures {
+					futures[i] = executor.Go(bg, p, succeed)
+				}
+				for _, f := range futures {
+					f.Cancel()
+				}
+			})
+		}},
+		{"timers: schedule, then cancel", func(n int) time.Duration {
+			c := clocks[0].open()
+			defer c.close()
+			return timed(func() { stopAll(setFarOff(c, n)) })
+		}},
+		{"keys: all busy at once, then run", func(n int) time.Duration {
+			p, resume := stalled()
+			k := executor.NewKeyed[int](p, 1, 0)
+			return timed(func() {
+				for key := range n {
+					must(k.For(key).Execute(bg, noop))
+				}
+				resume()
+			})
+		}},
+	} {
+		few, many := medianTime(20_000, g.run), medianTime(200_000, g.run)
+		rows = append(rows, []string{g.name, whole(few), whole(many), ratio(many / few)})
+	}
+	return rows
+}
+
+func prices() [][]string {
+	hooks := executor.WithHooks(executor.Hooks{
+		BeforeRun: func(ctx context.Context, _ executor.TaskInfo) context.Context { return ctx },
+		AfterRun:  func(context.Context, executor.TaskInfo, error) {},
+	})
+	rows := [][]string{{"ns a task, 1 producer, 64 workers", "plain", "with a name", "with empty hooks"}, {"empty tasks"}, {"1,000 futures"}}
+	for i, l := range []load{tasks(1, nothing), requests(1, 1000, false)} {
+		for _, opts := range [][]executor.Option{nil, {executor.WithName("bench")}, {hooks}} {
+			w := onPools("", 200_000, 0, shape{workers: 64, opts: opts}, l)
+			rows[i+1] = append(rows[i+1], whole(medianTime(w.ops, w.contenders[0].run)))
+		}
+	}
+	return rows
+}
+
+func oversubscribed() [][]string {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	chosen := []workload{oneToMany, manyToMany, futures, roundTrip}
+	rows := [][]string{{"ns a task (lead)"}}
+	for _, w := range chosen {
+		rows = append(rows, []string{w.name})
+	}
+	for _, procs := range []int{8, 64} {
+		runtime.GOMAXPROCS(procs)
+		rows[0] = append(rows[0], fmt.Sprint("GOMAXPROCS ", procs))
+		for i, r := range race(chosen, 1, *rounds) {
+			rows[i+1] = append(rows[i+1], fmt.Sprintf("%s (%s)", whole(r.times[us][0]), ratio(r.leads[0])))
+		}
+	}
+	return rows
+}
