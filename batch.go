@@ -59,7 +59,7 @@ func (b *batch) submit(j *job, err error) {
 			t.mode = nested
 			b.waiter.add(j)
 		}
-		err = submitToLane(t, b.lane.lock)
+		err = submitToLane(t, &b.lane)
 	}
 	if err != nil {
 		j.refuse(err, b.lane.pool())

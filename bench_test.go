@@ -26,7 +26,9 @@ func BenchmarkExecute(b *testing.B) {
 		{"cached", func() *executor.Pool { return executor.NewCachedPool() }},
 		{"hooks", func() *executor.Pool { return executor.NewFixedPool(64, hooks) }},
 	} {
-		b.Run(c.name, func(b *testing.B) { benchExecute(b, c.pool(), func(p *executor.Pool, _ int) executor.Executor { return p }) })
+		b.Run(c.name, func(b *testing.B) {
+			benchExecute(b, c.pool(), func(p *executor.Pool, _ int) executor.Executor { return p })
+		})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/pprof"
 	"sync/atomic"
 	"time"
 )
@@ -42,6 +43,15 @@ type runKey struct{}
 func runOf(ctx context.Context) *run {
 	r, _ := ctx.Value(runKey{}).(*run)
 	return r
+}
+
+// valuesOf returns the context that lends a detached task its values. It steps over
+// another such task's, or one that submits itself would build an endless chain.
+func valuesOf(ctx context.Context) context.Context {
+	if outer, ok := ctx.(*run); ok {
+		return outer.parent
+	}
+	return ctx
 }
 
 // WorkerState returns the state that the function given to [WithWorkerInit] made
@@ -85,18 +95,15 @@ func (r *run) Value(key any) any {
 	return r.value(r.parent, key)
 }
 
-// value looks key up in values, and then in the pool's profiler labels.
+// value looks key up in values, to whose profiler labels it adds the pool's.
 func (r *run) value(values context.Context, key any) any {
 	if key == (runKey{}) {
 		return r
 	}
-	if v := values.Value(key); v != nil {
-		return v
+	if p := r.pool(); p != nil && p.name != "" && p.labels.Value(key) != nil {
+		values = pprof.WithLabels(values, pprof.Labels("pool", p.name))
 	}
-	if p := r.pool(); p != nil {
-		return p.labels.Value(key)
-	}
-	return nil
+	return values.Value(key)
 }
 
 // A tiedRun is the context of a task that is tied to its caller. Most functions

@@ -34,10 +34,32 @@ type pending struct {
 	releases int
 }
 
-// lock locks the pool and closes the intake, so that the queue is all there.
+// lock locks the pool and settles its queue. Only the paths that every task takes
+// lock mu alone.
 func (p *Pool) lock() {
 	p.mu.Lock()
-	p.queue.close()
+	p.settleQueueLocked()
+}
+
+// settleQueueLocked makes the queue what a user would think it is: it closes the
+// intake, and hands the tasks beyond capacity to the idle workers that they are
+// counting on.
+func (p *Pool) settleQueueLocked() {
+	q := p.queue
+	for q.close(); q.len > q.capacity; {
+		p.handLocked(q.pop())
+	}
+}
+
+// roomLocked returns how many more tasks the queue can take. While a wake-up is on
+// its way, each idle worker stands for one more place.
+func (p *Pool) roomLocked() int {
+	q := p.queue
+	room := q.capacity - q.len - q.reserved
+	if p.relays {
+		room += min(len(p.idle), Unbounded-q.capacity)
+	}
+	return room
 }
 
 // unlock restores the invariants, unlocks the pool and does what was pending.
@@ -56,13 +78,19 @@ func (p *Pool) unlockAndOpen() {
 // openLocked opens the intake if admission would do nothing but queue.
 func (p *Pool) openLocked() {
 	q := p.queue
-	if q.order == nil && !q.full() && (len(p.idle) == 0 || p.relaying) &&
+	if q.order == nil && (len(p.idle) == 0 || p.relaying) &&
 		p.ctl.state() == StateRunning && p.ctl.workers() >= p.wantedLocked(false) {
-		q.grant()
+		if q.close(); p.roomLocked() > 0 {
+			q.grant(p.roomLocked())
+		}
 	}
 }
 
 func (p *Pool) flush() {
+	if p.pending.wake == nil && p.pending.ended.Len()+p.pending.releases == 0 {
+		p.mu.Unlock()
+		return
+	}
 	todo := p.pending
 	p.pending = pending{}
 	p.mu.Unlock()
@@ -145,6 +173,7 @@ func (p *Pool) enqueueLocked(e entry) {
 }
 
 func (p *Pool) overflowLocked(j *job) {
+	p.settleQueueLocked() // it must not take an idle worker that the queue is counting on
 	j.at.Store(&p.inOverflow)
 	p.overflow.PushBack(j)
 	j.arrived(true)

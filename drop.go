@@ -8,13 +8,15 @@ type arrival struct {
 	// resumed means that it comes from the custody of the pool's own policy, so it
 	// has been counted already, and a refusal leaves it with that policy.
 	resumed bool
+	held    *link // the links that it had there
 }
 
 // arriveLocked takes t's job for the pool to decide on, unless it has been claimed.
 func (p *Pool) arriveLocked(t Task) (a arrival, ok bool) {
-	if a = (arrival{t, t.moveTo(&p.inCustody, &p.moving)}); a.resumed {
+	if a.Task = t; t.job.at.Load() == &p.inCustody {
+		a.resumed, a.held = true, t.job.links
 		p.leaveCustodyLocked(t.job)
-		return a, true
+		return a, t.moveTo(&p.inCustody, &p.moving)
 	}
 	if !t.moveTo(nil, &p.moving) {
 		return a, false
@@ -36,6 +38,7 @@ func (p *Pool) refuseLocked(a arrival, err error) error {
 	j := a.job
 	switch {
 	case a.resumed:
+		j.links = a.held
 		p.enterCustodyLocked(j)
 	case a.mode&offered != 0: // it stays the lane's, and was never the pool's
 		p.totals.submitted--
@@ -97,9 +100,16 @@ func (p *Pool) evictLocked(j *job, count outcome, err error, how fate) bool {
 // cancel is job.cancel for a job that was last seen in p.
 func (p *Pool) cancel(j *job, err error) bool {
 	p.lock()
-	ok := p.evictLocked(j, canceled, err, 0)
-	p.unlock()
-	return ok
+	defer p.unlock()
+	if j.at.Load() != &p.inQueue || j.links != nil || j.is(repeating) || len(p.hooks) > 0 {
+		return p.evictLocked(j, canceled, err, 0)
+	}
+	// Only its future is to be told, so there is nothing to put off until the unlock.
+	p.withdrawLocked(j)
+	p.totals.ends[canceled]++
+	j.err = err
+	j.complete()
+	return true
 }
 
 // sweepLocked is for when somebody could notice a dead task in the queue. It
@@ -108,7 +118,7 @@ func (p *Pool) cancel(j *job, err error) bool {
 // twice, and a queue that nobody looks at pays for no watch.
 func (p *Pool) sweepLocked() (freed bool) {
 	q := p.queue
-	if q.watching || q.len == 0 || p.timed { // a timed pool watches every task
+	if q.watching || q.len == 0 || !p.sawTied.Load() || p.timed { // a timed pool watches every task
 		return false
 	}
 	q.watching = true
@@ -120,6 +130,13 @@ func (p *Pool) sweepLocked() (freed bool) {
 		}
 	}
 	return freed
+}
+
+// noteKind spares a pool that is only given detached tasks from ever being swept.
+func (p *Pool) noteKind(j *job) {
+	if j.is(tied) && !p.sawTied.Load() {
+		p.sawTied.Store(true)
+	}
 }
 
 // sweep is sweepLocked from outside the lock.

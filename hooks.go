@@ -77,7 +77,7 @@ func afterRun(hooks []Hooks, contexts []context.Context, info TaskInfo, err erro
 func (p *Pool) notRun(j *job, reason error) {
 	for _, h := range p.hooks {
 		if h.NotRun != nil {
-			h.NotRun(j.run.parent, TaskInfo{Pool: p.name, Waited: now().since(instant(j.due.Load()))}, reason)
+			h.NotRun(Task{job: j}.Context(), TaskInfo{Pool: p.name, Waited: now().since(instant(j.due.Load()))}, reason)
 		}
 	}
 }

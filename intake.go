@@ -8,9 +8,9 @@ import "sync"
 // It works on credit. A submitter that has been through full admission grants
 // some if the next submissions would need no decision and no wake-up: see
 // Pool.openLocked. Whatever could change that closes the intake first, which is
-// done in two places: Pool.lock, and a worker that finds the queue dry. So with
-// the pool locked, the queue's length is exact, and a worker parks only after a
-// look that left the intake both empty and closed.
+// done by admission, by Pool.lock, and by a worker that finds the queue dry. So a
+// decision sees the queue's exact length, and a worker parks only after a look
+// that left the intake both empty and closed.
 type intake struct {
 	mu       sync.Mutex
 	credit   int
@@ -46,11 +46,11 @@ func (q *Queue) addTask(t Task) (ok, watching bool) {
 
 // The methods below need the pool's lock.
 
-// grant opens the intake for as many tasks as the queue has room for.
-func (q *Queue) grant() {
+// grant opens the intake for n tasks.
+func (q *Queue) grant(n int) {
 	in := &q.intake
 	in.mu.Lock()
-	in.credit, in.watching = q.capacity-q.len, q.watching
+	in.credit, in.watching = n, q.watching
 	in.mu.Unlock()
 	q.open = true
 }

@@ -114,8 +114,8 @@ func (l *lane) seat(t Task) Task {
 	return t
 }
 
-// submitToLane takes a task, or returns why not. find returns the lane, locked.
-func submitToLane(t Task, find func() *lane) error {
+// submitToLane takes a task, or returns why not. find.lock returns the lane, locked.
+func submitToLane[F interface{ lock() *lane }](t Task, find F) error {
 	j := t.job
 	if j == nil {
 		return errSpent
@@ -124,7 +124,7 @@ func submitToLane(t Task, find func() *lane) error {
 		return p.handOver(t, false, func(t Task) error { return submitToLane(t, find) })
 	}
 	for declined := false; ; declined = true {
-		l := find()
+		l := find.lock()
 		idle, sent := l.idleLocked(), t
 		switch p := l.pool(); {
 		case idle: // the door
@@ -203,7 +203,7 @@ func (l *lane) hasNextLocked() bool {
 // nextLocked takes a slot for the next task, and moves that to at. If there is no
 // slot or no task, it returns the zero Task.
 func (l *lane) nextLocked(at *site, reuse *job) Task {
-	if !l.hasNextLocked() {
+	if l.dropDeadLocked(); !l.hasNextLocked() {
 		return Task{}
 	}
 	l.active++
@@ -212,6 +212,28 @@ func (l *lane) nextLocked(at *site, reuse *job) Task {
 		j = l.feed.next(reuse)
 	}
 	return j.loosen(at)
+}
+
+// dropDeadLocked ends the tasks at the front whose contexts have ended, before their
+// watches get to them, and like a watch it does the rest on a goroutine of its own.
+func (l *lane) dropDeadLocked() {
+	var dead jobList
+	for j := l.waiting.Front(); j != nil && j.contextErr() != nil; j = l.waiting.Front() {
+		l.endLocked(j, j.contextErr(), 0)
+		dead.PushBack(j)
+	}
+	if dead.Len() > 0 {
+		go settleAll(l.holdLocked(), dead)
+	}
+}
+
+// holdLocked takes another hold on the lane's pool, and returns that pool or nil.
+func (l *lane) holdLocked() *Pool {
+	p := l.held.Load()
+	if p != nil {
+		p.ctl.hold()
+	}
+	return p
 }
 
 // next is nextLocked for link.passSlots, after freeing a slot if told to. It also
@@ -301,7 +323,9 @@ func (l *lane) pumpLocked(one bool, eviction error) (sent bool) {
 			continue
 		}
 		l.waiting.PushFront(t.job)
-		t.job.arrived(false)
+		if !one { // a waiter that forced it would only try again
+			t.job.arrived(false)
+		}
 		if l.active--; l.active > 0 {
 			break
 		}
@@ -351,10 +375,7 @@ func (l *lane) endWaiting(takeLocked func() jobList) bool {
 		l.mu.Unlock()
 		return false
 	}
-	p := l.held.Load()
-	if p != nil {
-		p.ctl.hold()
-	}
+	p := l.holdLocked()
 	l.unlock()
 	settleAll(p, jobs)
 	return true

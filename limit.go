@@ -45,7 +45,7 @@ func (l *limit) Execute(ctx context.Context, fn func(context.Context)) error {
 	return execute(ctx, l, fn)
 }
 
-func (l *limit) ExecuteTask(t Task) error { return submitToLane(t, l.lane.lock) }
+func (l *limit) ExecuteTask(t Task) error { return submitToLane(t, &l.lane) }
 
 // A Keyed is a [Limit] for each key: a share of a pool for each tenant or, with
 // n = 1, strict order for each key. It keeps nothing for a key that has no tasks.
@@ -90,10 +90,12 @@ func (e keyExecutor[K]) ExecuteTask(t Task) error {
 	if key := e.key; key != e.key {
 		return invalid("the key %v does not equal itself", key)
 	}
-	return submitToLane(t, func() *lane {
-		e.keyed.mu.Lock()
-		return e.keyed.laneLocked(e.key)
-	})
+	return submitToLane(t, e)
+}
+
+func (e keyExecutor[K]) lock() *lane {
+	e.keyed.mu.Lock()
+	return e.keyed.laneLocked(e.key)
 }
 
 func (k *Keyed[K]) laneLocked(key K) *lane {

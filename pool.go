@@ -6,6 +6,7 @@ import (
 	"math"
 	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/executor/executor/internal/list"
@@ -46,13 +47,16 @@ type Pool struct {
 	inQueue, inOverflow, inBlocked, inCustody, moving site
 	stateless                                         seat
 
+	sawTied atomic.Bool // it has been given a task that can be cancelled
+
 	_   pad
 	ctl control
 	_   pad
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	totals totals
+	_      pad // a worker in a sprint writes what is above, and only reads what is below
 	limits
-	totals   totals
 	overflow jobList // forced tasks, which go before the queue
 	blocked  jobList // the tasks of submitters under Block
 	custody  jobList // tasks that a user's policy has
@@ -86,7 +90,7 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 		limits: c.limits,
 		bare:   q.order == nil && len(c.hooks) == 0,
 		timed:  q.delayed || len(c.hooks) > 0,
-		relays: (q.order == nil && q.capacity > 0) && !c.eager,
+		relays: q.order == nil && !c.eager,
 		labels: context.Background(),
 		done:   make(chan struct{}),
 	}
@@ -134,7 +138,7 @@ func (p *Pool) executeBare(ctx context.Context, fn func(context.Context)) bool {
 	if p.queue.add(e) {
 		return true
 	}
-	p.lock()
+	p.mu.Lock()
 	ok := p.ctl.state() == StateRunning && p.placeLocked(e)
 	if ok {
 		p.totals.submitted++
@@ -164,6 +168,7 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	if loose && t.links != nil && (p.ctl.state() == StateRunning || t.owedBy(p)) {
 		t.links.bind(p)
 	}
+	p.noteKind(j)
 	ended := j.contextErr()
 	if loose && ended == nil && t.mode&forced == 0 && p.queue.order == nil {
 		p.stamp(j)
@@ -173,7 +178,7 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 		}
 	}
 
-	p.lock()
+	p.mu.Lock()
 	a, ok := p.arriveLocked(t)
 	switch state := p.ctl.state(); {
 	case !ok:
@@ -220,10 +225,7 @@ func (p *Pool) placeLocked(e entry) bool {
 	// 2. Queue, which an idle worker is waiting on.
 	case idle > 0 && q.len == 0 && !p.relaying:
 		p.handLocked(e)
-	case !q.full():
-		p.enqueueLocked(e)
-	case idle > 0: // the queue is full only because a wake-up is on its way
-		p.handLocked(q.pop())
+	case p.roomLocked() > 0:
 		p.enqueueLocked(e)
 
 	// 3. Max.

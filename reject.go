@@ -98,6 +98,7 @@ func (v policyView) Execute(ctx context.Context, fn func(context.Context)) error
 
 // rejectLocked applies policy to a task for which there is no room, and unlocks the pool.
 func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
+	p.settleQueueLocked()
 	b, ok := policy.(builtin)
 	switch j := a.job; {
 	case !ok:

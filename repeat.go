@@ -235,7 +235,7 @@ func (r *repeat) continueLocked(p *Pool) bool {
 	j.at.Store(&p.moving)
 	r.setDue()
 	p.totals.submitted++
-	if err := j.run.Err(); err != nil {
+	if err := cmp.Or(j.contextErr(), j.run.Err()); err != nil { // the second can lag behind the first
 		p.dropLocked(j, canceled, err, 0)
 	} else {
 		p.enqueueLocked(entry{job: j})

@@ -24,7 +24,6 @@ type runner struct {
 	outcome  outcome
 	panicked bool // or called Goexit
 	err      error
-	plain    bool // finishLocked had only to count it
 }
 
 func (r *runner) Links() *list.Links[runner] { return &r.list }
@@ -61,20 +60,16 @@ func protect(ctx context.Context, f caller) (panicked bool, err error) {
 	return false, f.call(ctx)
 }
 
-// perform runs the task, its hooks and the error handler, and notes how it went.
+// newRun returns the context for a bare entry.
+func (r *runner) newRun() *run {
+	c := &run{parent: valuesOf(r.task.ctx)}
+	c.seat.Store(r.seat)
+	return c
+}
+
+// perform runs the task's job, its hooks and the error handler, and notes how it went.
 func (r *runner) perform() {
 	j := r.task.job
-	if j == nil {
-		parent := r.task.ctx
-		if outer, ok := parent.(*run); ok {
-			parent = outer.parent // or a task that submits itself would build an endless chain
-		}
-		c := &run{parent: parent}
-		c.seat.Store(r.seat)
-		defer r.report()
-		r.invoke(c, c, nil, detached(r.task.fn))
-		return
-	}
 	if err := j.contextErr(); err != nil {
 		r.skip(canceled, err)
 		return
@@ -87,6 +82,11 @@ func (r *runner) perform() {
 	switch {
 	case !j.is(tied):
 		ctx, scope = &c.run, nil
+		if _, chained := c.parent.(*run); chained {
+			j.mu.Lock()
+			c.parent = valuesOf(c.parent)
+			j.mu.Unlock()
+		}
 	case j.is(reusable):
 		c.flags.And(^uint32(placeClosed))
 		scope = nil
@@ -117,7 +117,14 @@ func (r *runner) returned(place *run, scope *tiedRun) {
 	if scope != nil {
 		scope.end(endedByReturn)
 	}
-	if p := r.pool; r.err != nil && p != nil && p.ctl.state() == StateStopped && !r.panicked &&
+	if r.err != nil && !r.panicked {
+		r.blameStop()
+	}
+}
+
+// blameStop makes an error that ShutdownNow caused match ErrStopped too.
+func (r *runner) blameStop() {
+	if p := r.pool; p != nil && p.ctl.state() == StateStopped &&
 		errors.Is(r.err, context.Canceled) && !errors.Is(r.err, ErrStopped) {
 		r.err = fmt.Errorf("%w: %w", p.errStopped, r.err)
 	}
@@ -153,7 +160,7 @@ func (r *runner) finishLocked(follow bool) *job {
 	p, j, err := r.pool, r.task.job, r.err
 	r.task, r.err = entry{}, nil
 	p.totals.count(r)
-	if r.plain = j == nil || j.links == nil && !j.is(repeating); j == nil {
+	if j == nil {
 		return nil
 	}
 	j.err = err
@@ -170,54 +177,4 @@ func (r *runner) finishLocked(follow bool) *job {
 		j.fate = slotsPassed
 	}
 	return j
-}
-
-// relieveLocked moves the lanes of the finished job j on, and reports whether one
-// of them used j again for its next task.
-func (r *runner) relieveLocked(j *job, follow bool) (reused bool) {
-	p := r.pool
-	next := relief{
-		at:      &p.moving,
-		hasRoom: p.hasRoomLocked,
-		take: func(t Task) {
-			t.moveTo(&p.moving, &p.moving)
-			t.links.bind(p)
-			p.stamp(t.job)
-			p.totals.submitted++
-			r.followLocked(t.job, follow && r.task.isZero())
-		},
-	}
-	if j.is(reusable) && j.err == nil && !j.strayed && !j.links.hasCallback() {
-		next.reuse = j
-	}
-	j.links.passSlots(&next)
-	return next.reused
-}
-
-// followLocked finds a place for a lane's next task. It cannot be refused. free
-// says that the runner may take it.
-func (r *runner) followLocked(j *job, free bool) {
-	p := r.pool
-	switch {
-	// A worker lets other work in between by taking that first, which makes room.
-	// But the room is owed to a blocked submitter, if there is one.
-	case free && !r.onCaller && (p.blocked.Len() > 0 || !p.feedLocked(r)):
-		r.assignLocked(entry{job: j})
-	// The borrower is about to take this back, and from the queue that would leave
-	// a dead entry, and cost a new job for each item.
-	case r.lender != nil && j.is(reusable):
-		p.overflowLocked(j)
-	case p.placeLocked(entry{job: j}):
-	case free && r.onCaller:
-		r.assignLocked(entry{job: j})
-	default:
-		p.overflowLocked(j)
-	}
-}
-
-// hasRoomLocked reports whether placeLocked would succeed.
-func (p *Pool) hasRoomLocked() bool {
-	q := p.queue
-	q.close()
-	return p.blocked.Len() == 0 && (!q.full() || !q.delayed && (len(p.idle) > 0 || p.ctl.workers() < p.max))
 }

@@ -31,6 +31,8 @@ func (t Task) Context() context.Context {
 	if t.job == nil {
 		return context.Background()
 	}
+	t.job.mu.Lock() // see runner.perform
+	defer t.job.mu.Unlock()
 	return t.job.run.parent
 }
 

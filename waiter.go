@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -48,6 +49,10 @@ func (w *waiter) remove(j *job) {
 func (w *waiter) note(j *job) {
 	if at := j.at.Load(); at != nil && (at.pool != nil || at.lane != nil) {
 		w.mu.Lock()
+		if len(w.moved) == cap(w.moved) { // a waiter that never has to wait never looks
+			w.moved = slices.DeleteFunc(w.moved, func(j *job) bool { return j.final() != StatusPending })
+			w.moved = slices.Grow(w.moved, len(w.moved))
+		}
 		w.moved = append(w.moved, j)
 		w.mu.Unlock()
 		select {

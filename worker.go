@@ -122,12 +122,17 @@ func (w *worker) loop() {
 				w.skip(dropped, w.initErr)
 				continue
 			}
-			w.perform()
+			if p.bare {
+				w.sprint()
+			} else {
+				w.perform()
+			}
 			if p.name != "" {
 				pprof.SetGoroutineLabels(p.labels) // the task may have set its own
 			}
 		case stepFinish:
-			w.finish()
+			p.mu.Lock() // not lock: the intake stays open while the queue has tasks
+			w.finishAndUnlock()
 		case stepExit:
 			return
 		}
@@ -233,26 +238,16 @@ func (w *worker) keepTime(alarm <-chan time.Time) signal {
 	}
 }
 
-// finish ends the worker's task. One critical section moves the totals, frees the
-// place, moves lanes on, takes the next task and admits a blocked submitter, so
-// that nobody can see a state in between.
-func (w *worker) finish() {
+// finishAndUnlock ends the worker's task. One critical section moves the totals,
+// frees the place, moves lanes on, takes the next task and admits a blocked
+// submitter, so that nobody can see a state in between.
+func (w *worker) finishAndUnlock() {
 	p := w.pool
-	p.mu.Lock() // not lock: the intake stays open while the queue has tasks
 	stay := w.initErr == nil && p.ctl.workers() <= p.max
 	j := w.finishLocked(stay)
-	fed := !w.task.isZero()
 	switch {
-	case fed || stay && p.feedLocked(&w.runner):
+	case !w.task.isZero() || stay && p.feedLocked(&w.runner):
 		w.step = stepRun
-		if !fed && p.queue.order == nil && p.blocked.Len() == 0 && w.plain {
-			// One task out and one in: no invariant is touched.
-			p.mu.Unlock()
-			if j != nil {
-				j.complete()
-			}
-			return
-		}
 	case stay:
 		w.step = stepPark
 		p.parkLocked(w)
@@ -260,8 +255,13 @@ func (w *worker) finish() {
 		w.step = stepExit
 		p.retireLocked(w)
 	}
-	if j != nil {
+	p.balanceLocked()
+	// With no user's code to call, the worker itself holds off termination.
+	if j != nil && (p.pending.ended.Len() > 0 || j.links != nil && (j.fate != slotsPassed || j.links.hasCallback())) {
 		p.endLocked(j)
+		j = nil
 	}
-	p.unlock()
+	if p.flush(); j != nil {
+		j.complete()
+	}
 }

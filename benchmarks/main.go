@@ -22,6 +22,7 @@ var (
 	rounds  = flag.Int("rounds", 3, "how many times each contender is timed in a run")
 	only    = flag.String("only", "", "measure only the workloads and tables that match this `regexp`")
 	write   = flag.Bool("write", false, "rewrite the figures in ../docs/benchmarks.md, and the chart")
+	child   = flag.Bool("serve", false, "time one workload and contender for a parent process")
 	profile = flag.String("cpuprofile", "", "time executor alone, and write a CPU profile to this `file`")
 )
 
@@ -36,6 +37,8 @@ func main() {
 func run() error {
 	match, err := regexp.Compile(*only)
 	switch {
+	case *child:
+		return serve(flag.Arg(0), flag.Arg(1))
 	case err != nil:
 		return fmt.Errorf("-only: %w", err)
 	case *runs < 1 || *rounds < 1:
@@ -53,7 +56,7 @@ func run() error {
 		fmt.Print(t)
 		doc.WriteString(t.String())
 	}
-	results := race(chosen, *runs, *rounds)
+	results := race(chosen, *runs, *rounds, inChild)
 	if len(results) > 0 {
 		show(leadTable(results))
 		show(timesTable(results))

@@ -10,13 +10,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func inProcess(w workload, c contender) stopwatch {
+	return stopwatch{func() time.Duration { return c.run(w.ops) }, nothing}
+}
+
 // Each contender checks its own results, and panics on a wrong one.
 func TestEveryContenderDoesItsWork(t *testing.T) {
 	small := workloads()
 	for i := range small {
 		small[i].ops = 2000
 	}
-	results := race(small, 1, 1)
+	results := race(small, 1, 1, inProcess)
 	for _, r := range results {
 		assert.Equal(t, us, r.contenders[0].name)
 		assert.Len(t, r.times, len(r.contenders), r.name)
@@ -34,7 +38,7 @@ func TestLeadIsOverTheFastestRivalThatIsNoBaseline(t *testing.T) {
 	}
 	results := race([]workload{{"w", 10, 4, []contender{
 		taking(us, false, 100), taking("slow", false, 900), taking("fast", false, 300), taking("bare", true, 10),
-	}}}, 3, 3)
+	}}}, 3, 3, inProcess)
 	assert.Equal(t, []string{"w", "**3.00**", "3.00–3.00", "4.00, missed", "fast"}, leadTable(results).rows[1])
 	assert.Equal(t, []string{"w", "10", "90", "30", "1"}, timesTable(results).rows[1])
 }

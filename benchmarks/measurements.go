@@ -18,12 +18,13 @@ var measurements = []struct {
 }{
 	{"Latency", latency},
 	{"Lateness of timers", lateness},
-	{"Memory for each", memoryForEach},
-	{"Peak memory for a million 10 ms tasks on 20,000 workers", peakMemory},
 	{"Growth", growth},
 	{"The price of a name and of hooks", prices},
 	{"More threads than cores", oversubscribed},
 	{"The JDK", jdk},
+	// These leave many goroutines behind them, so they come last.
+	{"Memory for each", memoryForEach},
+	{"Peak memory for a million 10 ms tasks on 20,000 workers", peakMemory},
 }
 
 func spread(d []time.Duration) []string {
@@ -177,7 +178,7 @@ func oversubscribed() [][]string {
 	for _, procs := range []int{8, 64} {
 		runtime.GOMAXPROCS(procs)
 		rows[0] = append(rows[0], fmt.Sprint("GOMAXPROCS ", procs))
-		for i, r := range race(chosen, 1, *rounds) {
+		for i, r := range race(chosen, 1, *rounds, inChild) {
 			rows[i+1] = append(rows[i+1], fmt.Sprintf("%s (%s)", whole(r.times[us][0]), ratio(r.leads[0])))
 		}
 	}

@@ -135,21 +135,25 @@ func plain(submit func(func()), closePool func()) *pool {
 	return &pool{
 		bind: func(task func()) func() { return func() { submit(task) } },
 		request: func(ctx context.Context, n int) int {
-			return gather(n, func(i int) chan int {
-				c := make(chan int, 1)
+			return gather(n, func(i int) chan outcome {
+				c := make(chan outcome, 1)
 				submit(func() { answer(ctx, c, i) })
 				return c
-			}, func(c chan int) int { return receive(ctx, c) })
+			}, func(c chan outcome) int { return receive(ctx, c).get() })
 		},
 		close: closePool,
 	}
 }
 
-func answer(ctx context.Context, c chan<- int, v int) {
-	if ctx.Err() == nil {
-		c <- v
-	}
+// An outcome is what every future carries: a value and an error.
+type outcome struct {
+	value int
+	err   error
 }
+
+func (o outcome) get() int { must(o.err); return o.value }
+
+func answer(ctx context.Context, c chan<- outcome, v int) { c <- outcome{v, ctx.Err()} }
 
 // receive waits for c, and for ctx only if that can end.
 func receive[T any](ctx context.Context, c <-chan T) T {
@@ -197,11 +201,11 @@ func openErrgroup(s shape) *pool {
 			return func() { g.Go(fn) }
 		},
 		request: func(ctx context.Context, n int) int {
-			return gather(n, func(i int) chan int {
-				c := make(chan int, 1)
+			return gather(n, func(i int) chan outcome {
+				c := make(chan outcome, 1)
 				g.Go(func() error { answer(ctx, c, i); return nil })
 				return c
-			}, func(c chan int) int { return receive(ctx, c) })
+			}, func(c chan outcome) int { return receive(ctx, c).get() })
 		},
 		close: func() { must(g.Wait()) },
 	}
@@ -225,6 +229,7 @@ func openChannel(s shape) *pool {
 
 // librariesFor returns the libraries that have a pool of that shape.
 func librariesFor(s shape) (have []library) {
+	s.workers = min(s.workers, 1)
 	for _, l := range libraries {
 		if p := l.open(s); p != nil {
 			p.close()

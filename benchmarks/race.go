@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"time"
 )
@@ -31,26 +30,30 @@ type result struct {
 
 // race times the workloads. In each run the contenders take turns, starting with
 // a different one in each round, so that a noisy moment is not always the same one's.
-func race(workloads []workload, runs, rounds int) []result {
+func race(workloads []workload, runs, rounds int, start func(workload, contender) stopwatch) []result {
 	results := make([]result, len(workloads))
 	for i, w := range workloads {
 		results[i] = result{workload: w, times: map[string][]float64{}}
 	}
 	for run := range runs {
 		for i := range results {
-			results[i].addRun(run*rounds, rounds)
+			results[i].addRun(run*rounds, rounds, start)
 		}
 	}
 	return results
 }
 
-func (r *result) addRun(firstRound, rounds int) {
+func (r *result) addRun(firstRound, rounds int, start func(workload, contender) stopwatch) {
+	watches := map[string]stopwatch{}
+	for _, c := range r.contenders {
+		watches[c.name] = start(r.workload, c)
+		defer watches[c.name].close()
+	}
 	samples := map[string][]float64{}
 	for round := range rounds {
 		for turn := range r.contenders {
 			c := r.contenders[(firstRound+round+turn)%len(r.contenders)]
-			runtime.GC()
-			samples[c.name] = append(samples[c.name], float64(c.run(r.ops))/float64(r.ops))
+			samples[c.name] = append(samples[c.name], float64(watches[c.name].time())/float64(r.ops))
 		}
 	}
 	for name, s := range samples {

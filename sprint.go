@@ -1,0 +1,78 @@
+package executor
+
+import (
+	"runtime/debug"
+	"runtime/pprof"
+)
+
+// sprint is the worker's loop for the common case: no hooks, a first-in, first-out
+// queue with a backlog, and tasks that have no links and succeed. It does just what
+// perform and finish would do for those, under one deferred call for the whole
+// streak, and leaves anything else to them.
+func (w *worker) sprint() {
+	p := w.pool
+	var place *run // of the function that is running, if one is
+	var scope *tiedRun
+	defer func() {
+		if place != nil {
+			w.outcome, w.panicked, w.err = failure, true, ErrGoexit
+			if v := recover(); v != nil {
+				w.err = &PanicError{Value: v, Stack: debug.Stack()}
+			}
+			w.returned(place, scope)
+			w.report()
+		}
+	}()
+	for {
+		j := w.task.job
+		switch {
+		case j == nil:
+			place, scope = w.newRun(), nil
+			w.task.fn(place)
+		case j.kind == tied && j.links == nil && j.run.parent.Err() == nil:
+			place, scope = &j.run.run, &j.run
+			place.seat.Store(w.seat)
+			if err := j.body.call(scope); err != nil {
+				w.outcome, w.panicked, w.err = failure, false, err
+			}
+		default:
+			w.perform()
+			return
+		}
+		ran := place
+		place = nil
+		if w.returned(ran, scope); w.err != nil {
+			w.report()
+			return
+		}
+		if p.name != "" {
+			pprof.SetGoroutineLabels(p.labels)
+		}
+		if p.mu.Lock(); !w.tradeLocked() {
+			w.outcome, w.panicked = success, false
+			w.finishAndUnlock()
+			return
+		}
+		p.mu.Unlock()
+		if j != nil {
+			j.complete()
+		}
+	}
+}
+
+// tradeLocked counts a success and takes the next task, if that is all there is to
+// do: one task out and one in then touches none of the invariants in dispatch.go.
+func (w *worker) tradeLocked() bool {
+	p := w.pool
+	q := p.queue
+	if q.len == 0 && (!q.open || !q.collect()) || q.dead > 0 || q.watching && q.len == 1 ||
+		p.overflow.Len()+p.blocked.Len() > 0 || p.ctl.workers() > p.max {
+		return false
+	}
+	p.totals.ends[success]++
+	q.len--
+	if w.task = q.fifo.Pop(); w.task.job != nil {
+		w.task.job.at.Store(claimed)
+	}
+	return true
+}
