@@ -192,7 +192,7 @@ func (p *Pool) dropAllLocked() (tasks []Task) {
 		if j := r.task.job; j != nil {
 			chains = append(chains, j.links)
 			if j.is(tied) {
-				j.run.end(endedByStop)
+				j.end(endedByStop)
 			}
 		}
 	}

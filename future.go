@@ -111,7 +111,7 @@ func (f *Future[T]) Status() Status {
 func (f *Future[T]) Cancel() bool {
 	j := &f.job
 	if !j.cancel(context.Canceled) {
-		j.run.end(endedByCancel)
+		j.end(endedByCancel)
 		// A repeating task may have gone back to the queue before it saw that.
 		if !j.is(repeating) || !j.cancel(context.Canceled) {
 			return false
@@ -157,7 +157,7 @@ func (j *job) tie(ctx context.Context, b body) {
 	if ctx == nil {
 		ctx = context.Background()
 	}
-	j.run.parent, j.body, j.kind = ctx, b, tied
+	j.parent, j.body, j.kind = ctx, b, tied
 }
 
 // submit gives a new job to e, unless its arguments were bad.
@@ -184,7 +184,7 @@ func (j *job) wait(ctx context.Context, lend bool) bool {
 		}
 	}
 	quit := ctx.Done()
-	if j.run.parent.Done() != quit {
+	if j.parent.Done() != quit {
 		j.watch()
 	}
 	if _, ok := await(w, j.channel(), quit); ok {

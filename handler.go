@@ -16,7 +16,7 @@ func (p *Pool) reportUnrun(j *job, reason error, how fate) {
 		p.notRun(j, reason)
 	}
 	if how&quiet == 0 && (!heard || isCrash(reason)) {
-		p.handle(j.run.parent, reason)
+		p.handle(j.parent, reason)
 	}
 }
 

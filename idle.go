@@ -27,6 +27,9 @@ func (p *Pool) parkLocked(w *worker) {
 	if p.mayShrinkLocked() {
 		w.idleSince = now()
 	}
+	if q := p.queue; q.len == 0 && !q.open {
+		q.fifo.Forget()
+	}
 	p.idle = append(p.idle, w)
 }
 

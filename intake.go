@@ -25,7 +25,7 @@ func (q *Queue) add(e entry) bool {
 	ok := in.added < in.credit
 	if ok {
 		in.added++
-		q.fifo.Push(e)
+		q.fifo.Push().put(e)
 	}
 	in.mu.Unlock()
 	return ok
@@ -37,7 +37,7 @@ func (q *Queue) addTask(t Task) (ok, watching bool) {
 	in.mu.Lock()
 	if ok = in.added < in.credit && t.moveTo(nil, q.site); ok {
 		in.added++
-		q.fifo.Push(entry{job: t.job})
+		q.fifo.Push().put(entry{job: t.job})
 	}
 	watching = in.watching
 	in.mu.Unlock()
@@ -59,9 +59,9 @@ func (q *Queue) grant(n int) {
 // there was none, it closes the intake.
 func (q *Queue) collect() bool { return q.drain(false) }
 
-// close counts in what has been added, and takes back the credit.
+// close closes the outlet, counts in what has been added, and takes back the credit.
 func (q *Queue) close() {
-	if q.open {
+	if q.closeOutlet(); q.open {
 		q.drain(true)
 	}
 }

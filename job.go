@@ -32,7 +32,8 @@ type body interface {
 // A job leaves nil by compare-and-swap, and a site only under the lock of that
 // site's pool or lane. Whoever holds or has claimed a job owns its plain fields.
 type job struct {
-	run   tiedRun // a detached job uses only run.run
+	tiedRun // its function's context; a detached job uses only the run within
+
 	at    atomic.Pointer[site]
 	body  body
 	links *link // nil while loose
@@ -97,14 +98,14 @@ var (
 func (j *job) is(k kind) bool { return j.kind&k != 0 }
 
 // started reports whether the job's function has ever been called.
-func (j *job) started() bool { return j.run.seat.Load() != nil }
+func (j *job) started() bool { return j.seat.Load() != nil }
 
 // contextErr returns why a tied job must not start, or nil.
 func (j *job) contextErr() error {
 	if !j.is(tied) {
 		return nil
 	}
-	return j.run.parent.Err()
+	return j.parent.Err()
 }
 
 // loosen gives up a held job, and returns it as a Task for its next holder.

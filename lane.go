@@ -203,7 +203,10 @@ func (l *lane) hasNextLocked() bool {
 // nextLocked takes a slot for the next task, and moves that to at. If there is no
 // slot or no task, it returns the zero Task.
 func (l *lane) nextLocked(at *site, reuse *job) Task {
-	if l.dropDeadLocked(); !l.hasNextLocked() {
+	if j := l.waiting.Front(); j != nil && j.contextErr() != nil {
+		l.dropDeadLocked()
+	}
+	if !l.hasNextLocked() {
 		return Task{}
 	}
 	l.active++
@@ -222,9 +225,7 @@ func (l *lane) dropDeadLocked() {
 		l.endLocked(j, j.contextErr(), 0)
 		dead.PushBack(j)
 	}
-	if dead.Len() > 0 {
-		go settleAll(l.holdLocked(), dead)
-	}
+	go settleAll(l.holdLocked(), dead)
 }
 
 // holdLocked takes another hold on the lane's pool, and returns that pool or nil.

@@ -70,24 +70,24 @@ func (m *mapping[In, Out]) next(reuse *job) *job {
 func (m *mapping[In, Out]) slot(j *job) *job {
 	if j == nil {
 		m.unfinished.Add(1)
-		s := &slot[In, Out]{mapping: m}
+		s := &mapSlot[In, Out]{mapping: m}
 		j = &s.job
 		j.tie(m.ctx, s)
 		j.kind |= reusable
 	}
-	j.links, j.body.(*slot[In, Out]).item = nil, m.fed
+	j.links, j.body.(*mapSlot[In, Out]).item = nil, m.fed
 	m.fed++
 	return j
 }
 
-// A slot is a job that runs one item after another.
-type slot[In, Out any] struct {
+// A mapSlot is a job that runs one item after another.
+type mapSlot[In, Out any] struct {
 	*mapping[In, Out]
 	job  job
 	item int
 }
 
-func (s *slot[In, Out]) call(ctx context.Context) (err error) {
+func (s *mapSlot[In, Out]) call(ctx context.Context) (err error) {
 	if s.item == 0 { // the executor may run it before it returns
 		s.admitted.Store(true)
 	}
@@ -95,7 +95,7 @@ func (s *slot[In, Out]) call(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *slot[In, Out]) done() {
-	s.job.run.end(endedByReturn)
+func (s *mapSlot[In, Out]) done() {
+	s.job.end(endedByReturn)
 	s.mapping.done()
 }

@@ -103,12 +103,12 @@ func (j *job) channel() (c <-chan struct{}) {
 // watch makes the end of a tied job's context cancel it then and there. Without
 // a watch, that end is found when a worker takes the job or somebody polls it.
 func (j *job) watch() {
-	if at := j.at.Load(); !j.is(tied) || at == claimed && !j.is(repeating) || j.run.parent.Done() == nil {
+	if at := j.at.Load(); !j.is(tied) || at == claimed && !j.is(repeating) || j.parent.Done() == nil {
 		return
 	}
 	j.observe(func() {
 		if a := j.audienceLocked(); a.unwatch == nil {
-			a.unwatch = context.AfterFunc(j.run.parent, j.poll)
+			a.unwatch = context.AfterFunc(j.parent, j.poll)
 		}
 	})
 }

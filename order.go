@@ -41,7 +41,7 @@ func ContextWithPriority(ctx context.Context, priority int) context.Context {
 type priorities struct{ jobHeap }
 
 func (h *priorities) push(j *job) {
-	priority, _ := j.run.parent.Value(priorityKey{}).(int)
+	priority, _ := j.parent.Value(priorityKey{}).(int)
 	h.heap.Push(^int64(priority), j, &j.index) // reverses the order and cannot overflow
 }
 

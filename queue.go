@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"context"
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/chunks"
@@ -16,8 +15,11 @@ type Queue struct {
 	capacity int
 	order    order // nil for first in, first out
 	delayed  bool  // order is a *timers
+	array    bool  // its chunks are kept for good
 	owned    atomic.Bool
 	site     *site // where a job is while it is in this queue
+
+	outlet atomic.Pointer[outlet] // nil while closed
 
 	_ pad
 
@@ -28,8 +30,9 @@ type Queue struct {
 	watching bool   // every task's context is watched, until the queue is empty
 	open     bool   // the intake has been given credit
 	admitted uint64 // tasks that came through the intake
+	traded   uint64 // tasks that succeeded and were traded through the outlet
 
-	fifo   chunks.List[entry] // its tail belongs to the intake while that is open
+	fifo   chunks.List[slot] // its tail belongs to the intake while that is open
 	intake intake
 
 	_ pad
@@ -38,17 +41,6 @@ type Queue struct {
 // A pad keeps fields that different cores write off each other's cache lines.
 // Some processors fetch lines in pairs.
 type pad [128]byte
-
-// An entry is a task in a queue, or on its way to a worker. Nobody else can
-// refer to a task given straight to Execute, so that needs no job, and has only
-// ctx and fn. Any other has only job.
-type entry struct {
-	ctx context.Context
-	fn  func(context.Context)
-	job *job
-}
-
-func (e entry) isZero() bool { return e.fn == nil && e.job == nil }
 
 const maxArrayCapacity = 1 << 24
 
@@ -67,6 +59,7 @@ func NewArrayQueue(capacity int) *Queue {
 		panic(invalid("array queue capacity is %d; it must be at most %d, or use NewLinkedQueue", capacity, maxArrayCapacity))
 	}
 	q := newQueue(capacity, nil)
+	q.array = true
 	q.fifo.Reserve(capacity + deadLimit(capacity))
 	return q
 }
@@ -109,7 +102,8 @@ func deadLimit(live int) int {
 	return live/4 + 32
 }
 
-// The methods below need the pool's lock. All but ready and pop need the intake closed.
+// The methods below need the pool's lock. All but ready, and a pop that follows it,
+// need the queue closed.
 
 func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
 
@@ -117,7 +111,7 @@ func (q *Queue) holds(j *job) bool { return j.at.Load() == q.site }
 
 // ready reports whether pop has a task to give.
 func (q *Queue) ready() bool {
-	if q.len == 0 {
+	if q.closeOutlet(); q.len == 0 {
 		return q.open && q.collect()
 	}
 	return !q.delayed || q.timers().ready()
@@ -133,7 +127,7 @@ func (q *Queue) push(e entry) {
 	if q.order != nil {
 		q.order.push(e.job)
 	} else {
-		q.fifo.Push(e)
+		q.fifo.Push().put(e)
 	}
 }
 
@@ -143,7 +137,7 @@ func (q *Queue) pop() entry {
 	if q.order != nil {
 		e.job = q.order.pop()
 	} else {
-		for e = q.fifo.Pop(); e.job != nil && !q.holds(e.job); e = q.fifo.Pop() {
+		for e = q.fifo.Pop().take(); e.job != nil && !q.holds(e.job); e = q.fifo.Pop().take() {
 			q.dead--
 		}
 	}
@@ -177,8 +171,7 @@ func (q *Queue) shrink() {
 func (q *Queue) tidy() {
 	if q.dead > deadLimit(q.len) {
 		q.close()
-		q.fifo.Filter(q.len+q.dead, func(e entry) bool { return e.job == nil || q.holds(e.job) })
-		q.dead = 0
+		q.compact(func(*job) bool { return true })
 	}
 	if q.len == 0 && q.watching {
 		q.close()
@@ -186,10 +179,20 @@ func (q *Queue) tidy() {
 	}
 }
 
+// compact removes the dead entries from fifo, and calls visit for each live job.
+func (q *Queue) compact(visit func(*job) bool) {
+	for range q.len + q.dead {
+		if e := q.fifo.Pop().take(); e.job == nil || q.holds(e.job) && visit(e.job) {
+			q.fifo.Push().put(e)
+		}
+	}
+	q.dead = 0
+}
+
 // jobs returns the queued jobs for which want is true.
 func (q *Queue) jobs(want func(*job) bool) (jobs []*job) {
 	visit := func(j *job) bool {
-		if j != nil && q.holds(j) && want(j) {
+		if want(j) {
 			jobs = append(jobs, j)
 		}
 		return true
@@ -197,7 +200,7 @@ func (q *Queue) jobs(want func(*job) bool) (jobs []*job) {
 	if q.order != nil {
 		q.order.all(visit)
 	} else {
-		q.fifo.Filter(q.len+q.dead, func(e entry) bool { return visit(e.job) })
+		q.compact(visit)
 	}
 	return jobs
 }

@@ -125,7 +125,7 @@ func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
 // moves the task into it, and then tells the submitter.
 func (p *Pool) blockLocked(a arrival) error {
 	j := a.job
-	ctx := j.run.parent
+	ctx := j.parent
 	verdict := make(chan error, 1)
 	j.mu.Lock()
 	j.audienceLocked().verdict = verdict

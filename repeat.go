@@ -141,7 +141,7 @@ func (r *repeat) fail(err error) (heard bool) {
 }
 
 func (r *repeat) done() {
-	r.job.run.end(endedByReturn)
+	r.job.end(endedByReturn)
 	r.fn, r.calendar = nil, nil
 }
 
@@ -151,7 +151,7 @@ func isOrderly(err error) bool { return errors.Is(err, context.Canceled) || erro
 // afterRun reports a run's failure, and works out the next run, under no lock.
 func (r *repeat) afterRun(run *runner) {
 	j, p := &r.future.job, run.pool
-	ctx, err := &j.run, run.err
+	ctx, err := &j.tiedRun, run.err
 	// Whatever ends the goroutine below leaves the repetition ended with a reason.
 	r.over, r.end = true, cmp.Or(err, errAbandoned)
 	if err != nil && (run.panicked || !isEndOf(ctx, err)) {
@@ -235,7 +235,7 @@ func (r *repeat) continueLocked(p *Pool) bool {
 	j.at.Store(&p.moving)
 	r.setDue()
 	p.totals.submitted++
-	if err := cmp.Or(j.contextErr(), j.run.Err()); err != nil { // the second can lag behind the first
+	if err := cmp.Or(j.contextErr(), j.Err()); err != nil { // the second can lag behind the first
 		p.dropLocked(j, canceled, err, 0)
 	} else {
 		p.enqueueLocked(entry{job: j})

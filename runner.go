@@ -60,13 +60,6 @@ func protect(ctx context.Context, f caller) (panicked bool, err error) {
 	return false, f.call(ctx)
 }
 
-// newRun returns the context for a bare entry.
-func (r *runner) newRun() *run {
-	c := &run{parent: valuesOf(r.task.ctx)}
-	c.seat.Store(r.seat)
-	return c
-}
-
 // perform runs the task's job, its hooks and the error handler, and notes how it went.
 func (r *runner) perform() {
 	j := r.task.job
@@ -75,7 +68,7 @@ func (r *runner) perform() {
 		return
 	}
 
-	c := &j.run
+	c := &j.tiedRun
 	c.seat.Store(r.seat)
 	var ctx context.Context = c
 	scope := c // what ends when the function returns
@@ -139,7 +132,7 @@ func (r *runner) report() {
 	case j == nil:
 		r.pool.handle(r.task.ctx, r.err)
 	case !j.body.fail(r.err) || r.panicked:
-		r.pool.handle(j.run.parent, r.err)
+		r.pool.handle(j.parent, r.err)
 	}
 }
 

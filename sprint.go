@@ -23,14 +23,18 @@ func (w *worker) sprint() {
 			w.report()
 		}
 	}()
-	for {
+	for next := (*run)(nil); ; { // the context for a bare task, if it came with one
 		j := w.task.job
 		switch {
 		case j == nil:
-			place, scope = w.newRun(), nil
+			if place, scope = next, nil; place == nil {
+				place = new(run)
+			}
+			place.parent = valuesOf(w.task.ctx)
+			place.seat.Store(w.seat)
 			w.task.fn(place)
-		case j.kind == tied && j.links == nil && j.run.parent.Err() == nil:
-			place, scope = &j.run.run, &j.run
+		case j.kind == tied && j.links == nil && j.parent.Err() == nil:
+			place, scope = &j.run, &j.tiedRun
 			place.seat.Store(w.seat)
 			if err := j.body.call(scope); err != nil {
 				w.outcome, w.panicked, w.err = failure, false, err
@@ -47,6 +51,13 @@ func (w *worker) sprint() {
 		}
 		if p.name != "" {
 			pprof.SetGoroutineLabels(p.labels)
+		}
+		if next = nil; j == nil {
+			if s := p.queue.trade(); s != nil {
+				// Others read task.job under the lock, so that is left as it is.
+				next, w.task.ctx, w.task.fn, s.fn = &s.run, s.run.parent, s.fn, nil
+				continue
+			}
 		}
 		if p.mu.Lock(); !w.tradeLocked() {
 			w.outcome, w.panicked = success, false
@@ -65,14 +76,12 @@ func (w *worker) sprint() {
 func (w *worker) tradeLocked() bool {
 	p := w.pool
 	q := p.queue
-	if q.len == 0 && (!q.open || !q.collect()) || q.dead > 0 || q.watching && q.len == 1 ||
-		p.overflow.Len()+p.blocked.Len() > 0 || p.ctl.workers() > p.max {
+	if p.overflow.Len()+p.blocked.Len() > 0 || p.ctl.workers() > p.max || !q.ready() {
 		return false
 	}
 	p.totals.ends[success]++
-	q.len--
-	if w.task = q.fifo.Pop(); w.task.job != nil {
-		w.task.job.at.Store(claimed)
+	if w.task = q.pop(); w.task.job == nil {
+		q.openOutlet()
 	}
 	return true
 }

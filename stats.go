@@ -91,7 +91,7 @@ func (p *Pool) Stats() Stats {
 		Rejected:  t.ends[rejected],
 		Dropped:   t.ends[dropped],
 		Canceled:  t.ends[canceled],
-		Succeeded: t.ends[success],
+		Succeeded: t.ends[success] + p.queue.traded,
 		Failed:    t.ends[failure],
 		Panicked:  t.panicked,
 		CallerRan: t.callerRan,

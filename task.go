@@ -33,7 +33,7 @@ func (t Task) Context() context.Context {
 	}
 	t.job.mu.Lock() // see runner.perform
 	defer t.job.mu.Unlock()
-	return t.job.run.parent
+	return t.job.parent
 }
 
 // Run runs the task on the calling goroutine, unless it has been cancelled. A
@@ -97,7 +97,7 @@ func (t Task) nestedIn(p *Pool) bool {
 	if t.mode&nested == 0 {
 		return false
 	}
-	lender := lenderOf(t.job.run.parent)
+	lender := lenderOf(t.job.parent)
 	return lender != nil && lender.pool() == p
 }
 
@@ -141,7 +141,7 @@ func (detached) done()                            {}
 
 func newDetached(ctx context.Context, fn func(context.Context)) *job {
 	j := &job{body: detached(fn)}
-	j.run.parent = ctx
+	j.parent = ctx
 	return j
 }
 

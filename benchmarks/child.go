@@ -31,6 +31,8 @@ func inChild(w workload, c contender) stopwatch {
 	answers, err := cmd.StdoutPipe()
 	must(err)
 	must(cmd.Start())
+	_, err = fmt.Fscanln(answers, new(int)) // it has warmed up
+	must(err)
 	return stopwatch{
 		time: func() (d time.Duration) {
 			_, err := fmt.Fprintln(requests)
@@ -43,13 +45,16 @@ func inChild(w workload, c contender) stopwatch {
 	}
 }
 
-// serve answers each line of standard input with a time.
+// serve warms up, says so, and then answers each line of standard input with a time.
 func serve(workloadName, contenderName string) error {
 	for _, w := range workloads() {
 		for _, c := range w.contenders {
 			if w.name != workloadName || c.name != contenderName {
 				continue
 			}
+			c.run(w.ops) // the first time, the heap's pages are still being mapped
+			runtime.GC()
+			fmt.Println(0)
 			for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 				d := c.run(w.ops)
 				runtime.GC()

@@ -5,9 +5,9 @@ package chunks
 import "sync"
 
 const (
-	// size lets a chunk of four-word values, with its link and the allocator's
+	// size lets a chunk of five-word values, with its link and the allocator's
 	// header, fit in 4 KiB.
-	size = 127
+	size = 102
 	// spares is how many empty chunks a list keeps unless told to keep more.
 	spares = 4
 )
@@ -28,8 +28,9 @@ type cursor[T any] struct {
 // calls Pop: the caller counts, and makes each Push happen before the Pop that
 // returns its value.
 type List[T any] struct {
-	head cursor[T]
-	_    [128]byte // the two ends are written by different cores
+	head  cursor[T]
+	given bool      // some of the head's chunk has been given away
+	_     [128]byte // the two ends are written by different cores
 
 	tail     cursor[T]
 	first    *chunk[T] // the first chunk ever, until the head arrives at it
@@ -50,34 +51,45 @@ func (l *List[T]) Reserve(n int) {
 	}
 }
 
-// Push adds v at the end.
-func (l *List[T]) Push(v T) {
+// Push adds a zero value at the end, and returns it for the caller to fill.
+func (l *List[T]) Push() *T {
 	if l.tail.chunk == nil || l.tail.index == size {
 		l.grow()
 	}
-	l.tail.chunk.values[l.tail.index] = v
 	l.tail.index++
+	return &l.tail.chunk.values[l.tail.index-1]
 }
 
-// Pop removes and returns the first value. There must be one.
-func (l *List[T]) Pop() T {
+// Pop removes the first value, and returns it for the caller to read and then set
+// to zero, before its next call. There must be one.
+func (l *List[T]) Pop() *T {
 	if l.head.chunk == nil || l.head.index == size {
 		l.advance()
 	}
-	slot := &l.head.chunk.values[l.head.index]
 	l.head.index++
-	v := *slot
-	*slot = *new(T)
-	return v
+	return &l.head.chunk.values[l.head.index-1]
 }
 
-// Filter keeps, in order, those values for which keep returns true. The list
-// holds n values, and nobody else is using either end.
-func (l *List[T]) Filter(n int, keep func(T) bool) {
-	for range n {
-		if v := l.Pop(); keep(v) {
-			l.Push(v)
-		}
+// Front returns as many of the first n values as lie together. There must be n > 0.
+func (l *List[T]) Front(n int) []T {
+	l.Pop()
+	l.head.index--
+	values := l.head.chunk.values[l.head.index:]
+	return values[:min(n, len(values))]
+}
+
+// GiveAway removes the first n of the values that Front has just returned, and
+// leaves their memory to the caller for good.
+func (l *List[T]) GiveAway(n int) {
+	l.head.index += n
+	l.given = l.given || n > 0
+}
+
+// Forget lets go of values that were given away. The list is empty, and nobody
+// else is using either end.
+func (l *List[T]) Forget() {
+	if l.given {
+		l.head, l.tail, l.given = cursor[T]{}, cursor[T]{}, false
 	}
 }
 
@@ -107,7 +119,11 @@ func (l *List[T]) advance() {
 		return
 	}
 	l.head = cursor[T]{chunk: spent.next}
-	l.recycle(spent)
+	if l.given {
+		spent.next, l.given = nil, false // or keeping one value would keep every later chunk
+	} else {
+		l.recycle(spent)
+	}
 }
 
 func (l *List[T]) recycle(c *chunk[T]) {

@@ -14,21 +14,30 @@ func TestListAgreesWithASlice(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var l chunks.List[int]
 	var want []int
+	var given, wantGiven [][]int
 	for range 300 {
 		for range random.IntN(1000) {
 			v := random.Int()
-			l.Push(v)
+			*l.Push() = v
 			want = append(want, v)
 		}
-		if random.IntN(4) == 0 {
-			l.Filter(len(want), func(v int) bool { return v%2 == 0 })
-			want = slices.DeleteFunc(want, func(v int) bool { return v%2 != 0 })
+		if len(want) > 0 && random.IntN(4) == 0 {
+			front := l.Front(len(want))
+			require.Equal(t, want[:len(front)], front)
+			n := random.IntN(len(front) + 1)
+			l.GiveAway(n)
+			given, wantGiven, want = append(given, front[:n]), append(wantGiven, slices.Clone(want[:n])), want[n:]
 		}
-		for range random.IntN(len(want) + 1) {
-			require.Equal(t, want[0], l.Pop())
-			want = want[1:]
+		for range min(random.IntN(1200), len(want)) {
+			v := l.Pop()
+			require.Equal(t, want[0], *v)
+			*v, want = 0, want[1:]
+		}
+		if len(want) == 0 {
+			l.Forget()
 		}
 	}
+	require.Equal(t, wantGiven, given, "what was given away is never written again")
 }
 
 func TestAReservedListNeverAllocates(t *testing.T) {
@@ -37,10 +46,13 @@ func TestAReservedListNeverAllocates(t *testing.T) {
 	l.Reserve(n)
 	require.Zero(t, testing.AllocsPerRun(1, func() {
 		for range 200 { // each round starts at another place in a chunk
-			for i := range n {
-				l.Push(i)
+			for range n {
+				l.Push()
 			}
-			l.Filter(n, func(int) bool { return true })
+			for range n {
+				l.Pop()
+				l.Push()
+			}
 			for range n {
 				l.Pop()
 			}
