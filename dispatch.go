@@ -108,6 +108,11 @@ func (p *Pool) flush() {
 }
 
 func (p *Pool) balanceLocked() {
+	// Nothing waits and nobody is to retire, as after each half of a round trip.
+	if q := p.queue; q.len+p.overflow.Len()+p.blocked.Len() == 0 && !q.open && p.alarm == never &&
+		!p.mayShrinkLocked() && p.ctl.state() == StateRunning {
+		return
+	}
 	p.dispatchLocked()
 	for p.blocked.Len() > 0 && p.admitBlockedLocked() {
 		p.dispatchLocked()

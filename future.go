@@ -70,7 +70,11 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 	if ctx == nil {
 		return zero, errNilContext
 	}
-	if !f.job.isDone() && !f.job.wait(ctx, lend) {
+	switch j := &f.job; {
+	case j.isDone():
+	case !lend && ctx.Done() == nil && j.parent.Done() == nil:
+		<-j.channel() // here, because each frame between a wake-up and the caller costs a mispredicted return
+	case !j.wait(ctx, lend):
 		return zero, ctx.Err()
 	}
 	return f.value, f.job.err

@@ -68,6 +68,7 @@ const (
 	scheduled                  // has a due time of its own
 	repeating                  // its body is a *repeat
 	reusable                   // runs one item of a Map after another
+	recycled                   // runs one of a lane's seeds after another, each with a context of its own
 )
 
 // A fate says what remains to be done for a job that has ended.

@@ -42,6 +42,11 @@ type limit struct {
 }
 
 func (l *limit) Execute(ctx context.Context, fn func(context.Context)) error {
+	l.mu.Lock()
+	sown := l.lane.sowLocked(seed{ctx, fn})
+	if l.mu.Unlock(); sown {
+		return nil
+	}
 	return execute(ctx, l, fn)
 }
 
@@ -82,7 +87,17 @@ func (e keyExecutor[K]) Execute(ctx context.Context, fn func(context.Context)) e
 	if err := checkCall(ctx, e.keyed.spec.exec, fn != nil); err != nil {
 		return err
 	}
+	if e.sow(seed{ctx, fn}) {
+		return nil
+	}
 	return e.ExecuteTask(Task{job: newDetached(ctx, fn)})
+}
+
+func (e keyExecutor[K]) sow(s seed) bool {
+	e.keyed.mu.Lock()
+	defer e.keyed.mu.Unlock()
+	l := e.keyed.lanes[e.key]
+	return l != nil && l.sowLocked(s)
 }
 
 func (e keyExecutor[K]) ExecuteTask(t Task) error {

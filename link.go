@@ -23,6 +23,14 @@ func (l *link) hasCallback() bool {
 	return l != nil && (l.onDone != nil || l.next.hasCallback())
 }
 
+// soleLane returns the lane that is the chain's only link, or nil.
+func (l *link) soleLane() *lane {
+	if l.next != nil {
+		return nil
+	}
+	return l.lane
+}
+
 // wouldNotice reports whether anybody on the chain could tell that a task whose
 // context has ended is still queued. Helpers watch their one context themselves.
 func (l *link) wouldNotice() bool {

@@ -70,7 +70,8 @@ func (l *link) passSlotsTo(follow *[]Task) {
 // of them used j again for its next task.
 func (r *runner) relieveLocked(j *job, follow bool) (reused bool) {
 	next := relief{runner: r, follow: follow, at: &r.pool.moving}
-	if j.is(reusable) && j.err == nil && !j.strayed && !j.links.hasCallback() {
+	// A recycled job that has been through other lanes may have met a user's executor.
+	if (j.is(reusable) || j.is(recycled) && j.links.next == nil) && j.err == nil && !j.strayed && !j.links.hasCallback() {
 		next.reuse = j
 	}
 	j.links.passSlots(&next)

@@ -69,12 +69,14 @@ func (r *runner) perform() {
 	}
 
 	c := &j.tiedRun
-	c.seat.Store(r.seat)
 	var ctx context.Context = c
-	scope := c // what ends when the function returns
+	place, scope := &c.run, c // scope is what ends when the function returns
 	switch {
+	case j.kind == recycled:
+		place = &run{parent: valuesOf(j.parent)}
+		ctx, scope = place, nil
 	case !j.is(tied):
-		ctx, scope = &c.run, nil
+		ctx, scope = place, nil
 		if _, chained := c.parent.(*run); chained {
 			j.mu.Lock()
 			c.parent = valuesOf(c.parent)
@@ -84,15 +86,16 @@ func (r *runner) perform() {
 		c.flags.And(^uint32(placeClosed))
 		scope = nil
 	case j.is(repeating):
-		c = &tiedRun{run: run{parent: c}}
-		c.seat.Store(r.seat)
-		ctx, scope = c, c
+		place.seat.Store(r.seat)
+		scope = &tiedRun{run: run{parent: c}}
+		ctx, place = scope, &scope.run
 	}
+	place.seat.Store(r.seat)
 	defer r.report()
 	if r.pool != nil && len(r.pool.hooks) > 0 {
-		r.invokeHooked(ctx, &c.run, scope, j)
+		r.invokeHooked(ctx, place, scope, j)
 	} else {
-		r.invoke(ctx, &c.run, scope, j.body)
+		r.invoke(ctx, place, scope, j.body)
 	}
 }
 

@@ -6,9 +6,9 @@ import (
 )
 
 // sprint is the worker's loop for the common case: no hooks, a first-in, first-out
-// queue with a backlog, and tasks that have no links and succeed. It does just what
-// perform and finish would do for those, under one deferred call for the whole
-// streak, and leaves anything else to them.
+// queue with a backlog, and tasks that succeed, with no OnDone to call and no task
+// waiting for their slot. It does just what perform and finish would do for those,
+// under one deferred call for the whole streak, and leaves anything else to them.
 func (w *worker) sprint() {
 	p := w.pool
 	var place *run // of the function that is running, if one is
@@ -33,7 +33,7 @@ func (w *worker) sprint() {
 			place.parent = valuesOf(w.task.ctx)
 			place.seat.Store(w.seat)
 			w.task.fn(place)
-		case j.kind == tied && j.links == nil && j.parent.Err() == nil:
+		case j.kind == tied && (j.links == nil || j.links.soleLane() != nil) && j.parent.Err() == nil:
 			place, scope = &j.run, &j.tiedRun
 			place.seat.Store(w.seat)
 			if err := j.body.call(scope); err != nil {
@@ -59,7 +59,7 @@ func (w *worker) sprint() {
 				continue
 			}
 		}
-		if p.mu.Lock(); !w.tradeLocked() {
+		if p.mu.Lock(); !w.tradeLocked(j) {
 			w.outcome, w.panicked = success, false
 			w.finishAndUnlock()
 			return
@@ -73,10 +73,13 @@ func (w *worker) sprint() {
 
 // tradeLocked counts a success and takes the next task, if that is all there is to
 // do: one task out and one in then touches none of the invariants in dispatch.go.
-func (w *worker) tradeLocked() bool {
+func (w *worker) tradeLocked(j *job) bool {
 	p := w.pool
 	q := p.queue
 	if p.overflow.Len()+p.blocked.Len() > 0 || p.ctl.workers() > p.max || !q.ready() {
+		return false
+	}
+	if j != nil && j.links != nil && !j.links.lane.leave() {
 		return false
 	}
 	p.totals.ends[success]++

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -107,10 +108,10 @@ var stepsPerNanosecond = sync.OnceValue(func() float64 {
 	return steps / float64(fastest)
 })
 
-//go:noinline
-func compute(steps int) (x uint64) {
+func compute(steps int) {
+	var x uint64
 	for range steps {
 		x = x*6364136223846793005 + 1
 	}
-	return x
+	runtime.KeepAlive(x)
 }
