@@ -40,15 +40,11 @@ type file struct {
 
 func run(ctx context.Context, dir string, stdout, stderr io.Writer) (status int) {
 	workers := runtime.GOMAXPROCS(0)
-	window := 16 * workers // files in flight, which is what bounds the memory
-	pool := executor.NewFixedPool(workers, executor.WithQueue(executor.NewArrayQueue(window)))
+	pool := executor.NewFixedPool(workers)
 	defer pool.Close()
 
 	start, files, bytes := time.Now(), 0, int64(0)
-	var pending []*executor.Future[file]
-	printFirst := func() {
-		f, err := pending[0].Get(ctx)
-		pending = pending[1:]
+	for f, err := range executor.Stream(ctx, pool, 16*workers, walk(ctx, dir), hash) { // the window bounds the memory
 		if err == nil {
 			_, err = fmt.Fprintln(stdout, f.line())
 		}
@@ -57,15 +53,6 @@ func run(ctx context.Context, dir string, stdout, stderr io.Writer) (status int)
 		} else if status = 1; ctx.Err() == nil {
 			fmt.Fprintln(stderr, "checksum:", err)
 		}
-	}
-	for f := range walk(ctx, dir) {
-		if len(pending) == window {
-			printFirst()
-		}
-		pending = append(pending, executor.Submit(ctx, pool, func(ctx context.Context) (file, error) { return hash(ctx, f) }))
-	}
-	for len(pending) > 0 {
-		printFirst()
 	}
 	if ctx.Err() != nil {
 		status = 130 // as a shell reports Ctrl-C
