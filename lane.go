@@ -31,6 +31,7 @@ type lane struct {
 	held atomic.Pointer[Pool]
 
 	active  int // slots taken
+	pumps   int // calls of pumpLocked under way
 	waiting jobList
 	seeds   fifo.List[seed]
 	feed    feed   // where tasks come from after those; may be nil

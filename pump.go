@@ -113,9 +113,17 @@ func (l *lane) enter(t Task, from *site) Task {
 // lane's only one the next is forced, unless the task was evicted.
 func (l *lane) vacate(eviction error) {
 	l.mu.Lock()
-	l.active--
-	l.pumpLocked(false, eviction)
+	if l.active--; l.pumps < maxPumps {
+		l.pumpLocked(false, eviction)
+		return
+	}
+	l.unlock()
+	go func() { l.lock().pumpLocked(false, eviction) }()
 }
+
+// maxPumps keeps the stack short when an executor drops each task as it gets it,
+// which pumps the next from inside the call.
+const maxPumps = 64
 
 // force sends the next task to p's next free worker, or to a borrower. It reports
 // whether the lane leads to p, had a slot and a task, and sent it.
@@ -131,7 +139,7 @@ func (l *lane) force(p *Pool) bool {
 // tasks, or with one set forces just one. It unlocks the lane, and reports whether
 // the executor took any.
 func (l *lane) pumpLocked(one bool, eviction error) (sent bool) {
-	for ; !one || !sent; l.mu.Lock() {
+	for l.pumps++; !one || !sent; l.mu.Lock() {
 		alone := l.active == 0
 		t := l.nextLocked(nil, nil)
 		if t.job == nil {
@@ -162,6 +170,7 @@ func (l *lane) pumpLocked(one bool, eviction error) (sent bool) {
 		}
 		l.mu.Unlock()
 	}
+	l.pumps--
 	l.unlock()
 	return sent
 }
