@@ -1,0 +1,170 @@
+// Crawl follows links from the given pages, and prints each page that it reads. It
+// stays on the hosts of those pages. With no URL it crawls a site of its own.
+//
+//	go run ./examples/crawl [-depth 3] [-per-host 4] [URL...]
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"html"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/signal"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/executor/executor"
+)
+
+func main() {
+	depth := flag.Int("depth", 3, "how many links to follow from a first page")
+	perHost := flag.Int("per-host", 4, "how many requests each host gets at once")
+	flag.Parse()
+	if err := run(*depth, *perHost, flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "crawl:", err)
+		os.Exit(1)
+	}
+}
+
+func run(depth, perHost int, urls []string) error {
+	if len(urls) == 0 {
+		server := httptest.NewServer(http.HandlerFunc(endlessSite))
+		defer server.Close()
+		urls = []string{server.URL + "/"}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	c := &crawler{depth: depth, perHost: perHost, client: &http.Client{Timeout: 10 * time.Second}, out: log.New(os.Stdout, "", 0)}
+	return c.crawl(ctx, urls)
+}
+
+// endlessSite links each page to three below it, and to the one above.
+func endlessSite(w http.ResponseWriter, _ *http.Request) {
+	time.Sleep(10 * time.Millisecond)
+	fmt.Fprint(w, `<a href="a/">a</a> <a href="b/">b</a> <a href="c/#top">c</a> <a href="..">up</a>`)
+}
+
+type crawler struct {
+	depth, perHost int
+	client         *http.Client
+	out            *log.Logger
+
+	group  *executor.Group
+	hosts  *executor.Keyed[string]
+	inside map[string]bool // the hosts to stay on
+	failed atomic.Int64
+
+	mu    sync.Mutex
+	pages map[string]*page
+}
+
+type page struct {
+	depth int // the fewest links by which it has been reached
+	links *executor.Future[[]*url.URL]
+}
+
+func (c *crawler) crawl(ctx context.Context, urls []string) error {
+	if c.depth < 0 || c.perHost < 1 {
+		return fmt.Errorf("-depth is %d and -per-host is %d; they must be at least 0 and 1", c.depth, c.perHost)
+	}
+	c.inside, c.pages = map[string]bool{}, map[string]*page{}
+	var first []*url.URL
+	for _, s := range urls {
+		u, err := url.Parse(s)
+		if err != nil || !isWeb(u) {
+			return fmt.Errorf("%q is not an http or https URL", s)
+		}
+		first, c.inside[u.Host] = append(first, u), true
+	}
+
+	pool := executor.NewFixedPool(16)
+	defer pool.Close()
+	c.group, c.hosts = executor.NewGroup(ctx, pool), executor.NewKeyed[string](pool, c.perHost, executor.Unbounded)
+	for _, u := range first {
+		c.visit(ctx, *u, 0)
+	}
+	if err := c.group.Wait(); err != nil {
+		return err
+	}
+	if n := c.failed.Load(); n > 0 {
+		return fmt.Errorf("%d of %d pages could not be read", n, len(c.pages))
+	}
+	return nil
+}
+
+// visit has a page read once, under its host's limit, and its links followed. They
+// are followed again if a shorter way to the page turns up.
+func (c *crawler) visit(ctx context.Context, u url.URL, depth int) {
+	u.Fragment, u.Path = "", cmp.Or(u.Path, "/")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.pages[u.String()]
+	switch {
+	case p == nil:
+		p = &page{links: executor.Submit(ctx, c.hosts.For(u.Host), func(ctx context.Context) ([]*url.URL, error) {
+			return c.read(ctx, u.String()), nil
+		})}
+		c.pages[u.String()] = p
+	case p.depth <= depth:
+		return
+	}
+	p.depth = depth
+	c.group.Go(func(task context.Context) error {
+		links, err := p.links.Join(task) // Join, so that a pool full of these cannot deadlock
+		for _, link := range links {
+			if depth < c.depth && isWeb(link) && c.inside[link.Host] {
+				c.visit(ctx, *link, depth+1)
+			}
+		}
+		return err
+	})
+}
+
+func isWeb(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }
+
+// read prints how a page went, and returns its links. One bad page does not end the crawl.
+func (c *crawler) read(ctx context.Context, page string) []*url.URL {
+	links, err := c.get(ctx, page)
+	if err == nil {
+		c.out.Printf("ok    %q", page)
+	} else if ctx.Err() == nil {
+		c.failed.Add(1)
+		c.out.Printf("error %q: %q", page, err)
+	}
+	return links
+}
+
+// A real crawler would use an HTML parser.
+var href = regexp.MustCompile(`(?i)<a\s[^>]*?href=["']([^"']*)`)
+
+func (c *crawler) get(ctx context.Context, page string) (links []*url.URL, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, page, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, errors.New(resp.Status)
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
+	for _, match := range href.FindAllSubmatch(body, -1) {
+		if link, err := resp.Request.URL.Parse(html.UnescapeString(string(match[1]))); err == nil {
+			links = append(links, link)
+		}
+	}
+	return links, err
+}
