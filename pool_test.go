@@ -113,7 +113,7 @@ func TestASlowOnDoneHoldsUpNoOtherWorker(t *testing.T) {
 
 func TestSubmitGetSubmitIsNeverRefused(t *testing.T) {
 	p := newPool(t, 1, 1, room(0))
-	for i := range 100_000 {
+	for i := range scaled(100_000) {
 		if _, err := executor.Submit(bg, p, one).Get(bg); err != nil {
 			t.Fatalf("round %d: %v", i, err)
 		}
@@ -207,7 +207,7 @@ func TestShutdownTakesEffectAtOnce(t *testing.T) {
 }
 
 func TestSubmitRacesClose(t *testing.T) {
-	for round := range 3000 {
+	for round := range scaled(3000) {
 		p := executor.NewFixedPool(2)
 		var accepted, ran atomic.Int64
 		var wg sync.WaitGroup

@@ -182,7 +182,7 @@ func TestCancellingABlockedTaskReleasesItsSubmitter(t *testing.T) {
 
 func TestNoWakeUpIsLostUnderBlock(t *testing.T) {
 	p := newPool(t, 100, 100, room(5), under(executor.Block))
-	const n = 1_000_000
+	n := scaled(1_000_000)
 	for range n {
 		if err := p.Execute(bg, nothing); err != nil {
 			t.Fatal(err)
