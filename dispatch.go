@@ -113,11 +113,17 @@ func (p *Pool) balanceLocked() {
 		!p.mayShrinkLocked() && p.ctl.state() == StateRunning {
 		return
 	}
+	p.advanceLocked()
+	p.trimLocked()
+}
+
+// advanceLocked moves tasks from the queue to workers, and from blocked submitters
+// to the room that that makes.
+func (p *Pool) advanceLocked() {
 	p.dispatchLocked()
 	for p.blocked.Len() > 0 && p.admitBlockedLocked() {
 		p.dispatchLocked()
 	}
-	p.trimLocked()
 }
 
 // wantedLocked returns how many workers the pool wants while tasks are waiting.

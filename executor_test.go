@@ -80,6 +80,14 @@ func (l *log[T]) all() []T {
 	return slices.Clone(l.items)
 }
 
+// take is all, and empties the log.
+func (l *log[T]) take() (items []T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	items, l.items = l.items, nil
+	return items
+}
+
 // adder returns a task that adds v.
 func (l *log[T]) adder(v T) func(context.Context) { return func(context.Context) { l.add(v) } }
 

@@ -139,7 +139,7 @@ func (p *Pool) alarmCoversLocked() bool {
 func (p *Pool) ring() {
 	p.lock()
 	p.alarm = never
-	p.dispatchLocked()
+	p.advanceLocked()
 	for t := now(); p.expiryLocked() <= t; {
 		p.dismissLocked(0)
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -310,4 +311,18 @@ func TestPendingTimersCostNoGoroutineAndNoRuntimeTimer(t *testing.T) {
 	assert.LessOrEqual(t, testing.AllocsPerRun(scaled(1_000_000), func() { executor.Schedule(bg, c.sched, time.Hour, one) }), 1.0)
 	assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines+2)
 	assert.Greater(t, c.stats().Queued, scaled(1_000_000))
+}
+
+func TestAWorkerThatTimesOutAsRoomIsMadeTakesTheBlockedTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var inits atomic.Int32
+		p := executor.NewScheduledPool(2, executor.WithQueue(executor.NewDelayQueue(1)), under(executor.Block),
+			executor.WithCoreTimeout(), executor.WithKeepAlive(time.Second),
+			executor.WithWorkerInit(func(context.Context) (any, func(), error) { inits.Add(1); return nil, nil, nil }))
+		defer p.ShutdownNow()
+		p.Prestart(2)
+		executor.Schedule(bg, p, time.Second, func(ctx context.Context) (int, error) { return 0, untilEnd(ctx) })
+		assert.NoError(t, errOf(executor.Submit(bg, p, one).Get(bg)))
+		assert.EqualValues(t, 2, inits.Load())
+	})
 }
