@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
+	"os"
 	"runtime"
 	"slices"
 
@@ -11,6 +13,8 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // The chart has its own white ground, so that it reads the same on any page.
@@ -62,5 +66,18 @@ func writeChart(path string, results []result) error {
 	p.Add(tie, labels)
 	p.NominalY(names...)
 	p.X.Min, p.X.Max = 0, longest*1.3
-	return p.Save(640, vg.Length(70+21*n), path)
+
+	const margin = 14
+	svg := vgsvg.New(660, vg.Length(70+21*n+2*margin))
+	page := draw.New(svg)
+	page.SetColor(color.White)
+	page.Fill(page.Path())
+	p.Draw(draw.Crop(page, margin, -margin, margin, -margin))
+	var file bytes.Buffer
+	if _, err := svg.WriteTo(&file); err != nil {
+		return err
+	}
+	// Few readers have the font that the text was laid out in. Arial has the same widths.
+	portable := bytes.ReplaceAll(file.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,sans-serif"))
+	return os.WriteFile(path, portable, 0o644)
 }

@@ -19,13 +19,19 @@ type stopwatch struct {
 	close func()
 }
 
-// inChild starts this program again, to serve one contender.
-func inChild(w workload, c contender) stopwatch {
-	self, err := os.Executable()
+// self returns a command that starts this program again.
+func self(args ...string) *exec.Cmd {
+	path, err := os.Executable()
 	must(err)
-	cmd := exec.Command(self, "-serve", w.name, c.name)
+	cmd := exec.Command(path, args...)
 	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
 	cmd.Stderr = os.Stderr
+	return cmd
+}
+
+// inChild starts a process to serve one contender.
+func inChild(w workload, c contender) stopwatch {
+	cmd := self("-serve", w.name, c.name)
 	requests, err := cmd.StdinPipe()
 	must(err)
 	answers, err := cmd.StdoutPipe()

@@ -23,6 +23,7 @@ var (
 	only    = flag.String("only", "", "measure only the workloads and tables that match this `regexp`")
 	write   = flag.Bool("write", false, "rewrite the figures in ../docs/benchmarks.md, and the chart")
 	child   = flag.Bool("serve", false, "time one workload and contender for a parent process")
+	peak    = flag.String("peak", "", "print the peak memory of one `library` for a parent process")
 	profile = flag.String("cpuprofile", "", "time executor alone, and write a CPU profile to this `file`")
 )
 
@@ -39,6 +40,8 @@ func run() error {
 	switch {
 	case *child:
 		return serve(flag.Arg(0), flag.Arg(1))
+	case *peak != "":
+		return printPeak(*peak)
 	case err != nil:
 		return fmt.Errorf("-only: %w", err)
 	case *runs < 1 || *rounds < 1:

@@ -22,9 +22,8 @@ var measurements = []struct {
 	{"The price of a name and of hooks", prices},
 	{"More threads than cores", oversubscribed},
 	{"The JDK", jdk},
-	// These leave many goroutines behind them, so they come last.
-	{"Memory for each", memoryForEach},
 	{"Peak memory for a million 10 ms tasks on 20,000 workers", peakMemory},
+	{"Memory for each", memoryForEach}, // last, because it leaves many goroutines behind it
 }
 
 func spread(d []time.Duration) []string {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -61,33 +62,53 @@ func memoryForEach() [][]string {
 	}
 }
 
-func peakMemory() [][]string {
-	measure := func(lib library, s shape) string {
-		debug.FreeOSMemory()
-		base, peak := inUse(), 0.0
-		stop := make(chan struct{})
-		var sampler sync.WaitGroup
-		sampler.Go(func() {
-			for tick := time.Tick(2 * time.Millisecond); ; {
-				select {
-				case <-tick:
-					peak = max(peak, inUse()-base)
-				case <-stop:
-					return
-				}
-			}
-		})
-		p := lib.open(s)
-		tasks(1, sleep)(p, 1_000_000)
-		p.close()
-		close(stop)
-		sampler.Wait()
-		return whole(peak / (1 << 20))
+// peakShapes are the rows of the table of peak memory.
+func peakShapes() (names []string, open map[string]func() *pool) {
+	open = map[string]func() *pool{}
+	add := func(name string, lib library, bounded bool) {
+		names = append(names, name)
+		open[name] = func() *pool { return lib.open(shape{workers: 20_000, bounded: bounded}) }
 	}
-	rows := [][]string{{"", "MiB of heap and stacks"}}
-	rows = append(rows, []string{us + ", bounded queue", measure(libraries[0], shape{workers: 20_000, bounded: true})})
+	add(us+", bounded queue", libraries[0], true)
 	for _, lib := range libraries {
-		rows = append(rows, []string{lib.name, measure(lib, shape{workers: 20_000})})
+		add(lib.name, lib, false)
+	}
+	return names, open
+}
+
+// peakMemory measures each library in a new process, whose heap has no history.
+func peakMemory() [][]string {
+	rows := [][]string{{"", "MiB of heap and stacks"}}
+	names, _ := peakShapes()
+	for _, name := range names {
+		out, err := self("-peak", name).Output()
+		must(err)
+		rows = append(rows, []string{name, string(out)})
 	}
 	return rows
+}
+
+func printPeak(name string) error {
+	_, open := peakShapes()
+	if open[name] == nil {
+		return fmt.Errorf("-peak: there is no library %q", name)
+	}
+	base, peak := inUse(), 0.0
+	stop := make(chan struct{})
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		for tick := time.Tick(2 * time.Millisecond); ; {
+			select {
+			case <-tick:
+				peak = max(peak, inUse()-base)
+			case <-stop:
+				return
+			}
+		}
+	})
+	tasks(1, sleep)(open[name](), 1_000_000)
+	close(stop)
+	sampler.Wait()
+	fmt.Print(whole(peak / (1 << 20)))
+	return nil
 }
