@@ -30,16 +30,23 @@ type Hooks struct {
 
 // TaskInfo is what [Hooks] are told of a task.
 type TaskInfo struct {
-	Pool     string        // the pool's name
-	Waited   time.Duration // since it was submitted, or since it was due
-	Ran      time.Duration // zero until AfterRun
-	OnCaller bool          // it runs on a caller's goroutine or in place
+	Pool      string        // the pool's name
+	Waited    time.Duration // since it was submitted, or since it was due
+	Ran       time.Duration // zero until AfterRun
+	OnCaller  bool          // it runs on a caller's goroutine or in place
+	Repeating bool          // it is one of many runs that have the same submitter's context
+}
+
+// infoAt describes j, whose wait ended at t.
+func (p *Pool) infoAt(t instant, j *job) TaskInfo {
+	return TaskInfo{Pool: p.name, Waited: t.since(instant(j.due.Load())), Repeating: j.is(repeating)}
 }
 
 // invokeHooked is invoke inside the pool's hooks.
 func (r *runner) invokeHooked(ctx context.Context, place *run, scope *tiedRun, j *job) {
 	p, began := r.pool, now()
-	info := TaskInfo{Pool: p.name, Waited: began.since(instant(j.due.Load())), OnCaller: r.onCaller}
+	info := p.infoAt(began, j)
+	info.OnCaller = r.onCaller
 	r.outcome, r.panicked, r.err = failure, false, errAbandoned
 
 	var space [4]context.Context
@@ -77,7 +84,7 @@ func afterRun(hooks []Hooks, contexts []context.Context, info TaskInfo, err erro
 func (p *Pool) notRun(j *job, reason error) {
 	for _, h := range p.hooks {
 		if h.NotRun != nil {
-			h.NotRun(Task{job: j}.Context(), TaskInfo{Pool: p.name, Waited: now().since(instant(j.due.Load()))}, reason)
+			h.NotRun(Task{job: j}.Context(), p.infoAt(now(), j), reason)
 		}
 	}
 }

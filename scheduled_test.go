@@ -291,6 +291,24 @@ func TestHooksCountATimersWaitFromWhenItWasDue(t *testing.T) {
 	})
 }
 
+func TestHooksAreToldWhichTasksRepeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ran, notRun log[bool]
+		c := newClock(t, 1, executor.WithHooks(executor.Hooks{
+			AfterRun: func(_ context.Context, info executor.TaskInfo, _ error) { ran.add(info.Repeating) },
+			NotRun:   func(_ context.Context, info executor.TaskInfo, _ error) { notRun.add(info.Repeating) },
+		}))
+		c.after(10*ms, c.taking())
+		late := c.after(time.Hour, c.taking())
+		ticks := c.sched.ScheduleAtFixedRate(bg, 20*ms, 10*ms, succeed)
+		c.until(35 * ms)
+		late.Cancel()
+		ticks.Cancel()
+		assert.Equal(t, []bool{false, true, true}, ran.all())
+		assert.Equal(t, []bool{false, true}, notRun.all())
+	})
+}
+
 func TestCancelledTimersGiveTheirMemoryBack(t *testing.T) {
 	c := newClock(t, 2)
 	c.after(time.Hour, succeed)
