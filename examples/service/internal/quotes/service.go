@@ -1,0 +1,100 @@
+// Package quotes is a service that asks several suppliers for a price, and
+// answers with the lowest.
+package quotes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/executor/executor"
+)
+
+// The sizes of the service. Each is a bound on memory or on how long a request waits.
+const (
+	workers       = 32 // lookups at once
+	queued        = 64
+	tenantWorkers = 8 // one tenant's share
+	tenantQueued  = 16
+	maxTenantName = 64 // bytes
+)
+
+var suppliers = []string{"north", "east", "south", "west"}
+
+// A Service answers GET /tenants/{tenant}/quote.
+type Service struct {
+	Mux     *http.ServeMux
+	Lookups *executor.Pool
+	Timers  *executor.ScheduledPool
+
+	log     *slog.Logger
+	tenants *executor.Keyed[string]
+	lookup  func(ctx context.Context, supplier string) (cents int, err error)
+	usage   usage
+}
+
+// New returns a Service whose pools both have opts.
+func New(log *slog.Logger, opts ...executor.Option) (*Service, error) {
+	lookups, err := executor.New(workers, workers,
+		slices.Concat(opts, []executor.Option{executor.WithName("lookups"), executor.WithQueue(executor.NewArrayQueue(queued))})...)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{
+		Mux:     http.NewServeMux(),
+		Lookups: lookups,
+		Timers:  executor.NewSingleScheduled(slices.Concat(opts, []executor.Option{executor.WithName("timers")})...),
+		log:     log,
+		tenants: executor.NewKeyed[string](lookups, tenantWorkers, tenantQueued),
+		lookup:  simulatedLookup,
+	}
+	s.Mux.HandleFunc("GET /tenants/{tenant}/quote", s.quote)
+	return s, nil
+}
+
+func (s *Service) quote(w http.ResponseWriter, r *http.Request) {
+	tenant, began := r.PathValue("tenant"), time.Now()
+	if len(tenant) > maxTenantName {
+		http.Error(w, "the tenant's name is longer than 64 bytes", http.StatusBadRequest)
+		return
+	}
+
+	// Only the first lookup can be refused, so a request is shed whole or served
+	// whole. If the client leaves, its context takes the queued lookups with it.
+	prices, err := executor.Map(r.Context(), s.tenants.For(tenant), len(suppliers), suppliers, s.lookup)
+
+	switch {
+	case err == nil:
+		s.usage.add(time.Since(began))
+		w.Header().Set("Content-Type", "application/json")
+		best := slices.Min(prices)
+		_ = json.NewEncoder(w).Encode(quote{tenant, suppliers[slices.Index(prices, best)], best}) // fails only if the client has left
+	case errors.Is(err, executor.ErrRejected), errors.Is(err, executor.ErrStopped), r.Context().Err() != nil:
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "too busy; try again", http.StatusServiceUnavailable)
+	default:
+		s.log.ErrorContext(r.Context(), "lookup failed", "tenant", tenant, "error", err)
+		http.Error(w, "a supplier failed", http.StatusBadGateway)
+	}
+}
+
+type quote struct {
+	Tenant   string `json:"tenant"`
+	Supplier string `json:"supplier"`
+	Cents    int    `json:"cents"`
+}
+
+// simulatedLookup stands for a call to another service that takes 10 ms.
+func simulatedLookup(ctx context.Context, _ string) (int, error) {
+	select {
+	case <-time.After(10 * time.Millisecond):
+		return 900 + rand.N(200), nil
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}

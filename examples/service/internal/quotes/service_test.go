@@ -1,0 +1,146 @@
+package quotes
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type rig struct {
+	*Service
+	mu     sync.Mutex
+	logged bytes.Buffer
+}
+
+func newRig(t *testing.T) *rig {
+	r := new(rig)
+	var err error
+	r.Service, err = New(slog.New(slog.NewTextHandler(r, nil)))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, errors.Join(r.Lookups.Close(), r.Timers.Close())) })
+	return r
+}
+
+func (r *rig) Write(b []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.logged.Write(b)
+}
+
+func (r *rig) text() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.logged.String()
+}
+
+func (r *rig) get(ctx context.Context, tenant string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	r.Mux.ServeHTTP(w, httptest.NewRequestWithContext(ctx, "GET", "/tenants/"+url.PathEscape(tenant)+"/quote", nil))
+	return w
+}
+
+// flood starts a request for each tenant, one after another, and returns a
+// function that waits for them and counts their statuses.
+func (r *rig) flood(ctx context.Context, n int, tenant func(int) string) func() map[int]int {
+	statuses := make(chan int, n)
+	for i := range n {
+		go func() { statuses <- r.get(ctx, tenant(i)).Code }()
+		synctest.Wait()
+	}
+	return func() map[int]int {
+		count := map[int]int{}
+		for range n {
+			count[<-statuses]++
+		}
+		return count
+	}
+}
+
+func each(i int) string { return fmt.Sprint(i) }
+
+func TestAQuoteIsTheLowestPriceAndTakesOneLookupsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := newRig(t), time.Now()
+		r.lookup = func(ctx context.Context, supplier string) (int, error) {
+			_, err := simulatedLookup(ctx, supplier)
+			return int(supplier[0]), err
+		}
+		const tenant = "<b>\"\n"
+		w := r.get(t.Context(), tenant)
+		var got quote
+		require.NoError(t, json.Unmarshal(w.Body.Bytes(), &got))
+		assert.Equal(t, quote{tenant, "east", 'e'}, got)
+		assert.Equal(t, "application/json", w.Header().Get("Content-Type"))
+		assert.Equal(t, 10*time.Millisecond, time.Since(began))
+	})
+}
+
+func TestFailuresHaveTheirStatus(t *testing.T) {
+	r := newRig(t)
+	r.lookup = func(context.Context, string) (int, error) { return 0, errors.New("no route") }
+	assert.Equal(t, http.StatusBadRequest, r.get(t.Context(), strings.Repeat("x", maxTenantName+1)).Code)
+	assert.Equal(t, http.StatusBadGateway, r.get(t.Context(), "a\nb").Code)
+	assert.Contains(t, r.text(), `tenant="a\nb" error="no route"`)
+}
+
+func TestAFullPoolShedsNewRequestsAndFinishesTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		const fit = (workers + queued) / 4
+		wait := r.flood(t.Context(), fit, each)
+		w := r.get(t.Context(), "late")
+		assert.Equal(t, http.StatusServiceUnavailable, w.Code)
+		assert.Equal(t, "1", w.Header().Get("Retry-After"))
+		assert.Equal(t, map[int]int{http.StatusOK: fit}, wait())
+	})
+}
+
+func TestOneTenantCannotCrowdOutAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := newRig(t), time.Now()
+		wait := r.flood(t.Context(), 100, func(int) string { return "greedy" })
+		assert.Equal(t, http.StatusOK, r.get(t.Context(), "modest").Code)
+		assert.Equal(t, 10*time.Millisecond, time.Since(began))
+		const fit = (tenantWorkers + tenantQueued) / 4
+		assert.Equal(t, map[int]int{http.StatusOK: fit, http.StatusServiceUnavailable: 100 - fit}, wait())
+	})
+}
+
+func TestQueuedWorkGoesWithItsClient(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		var started atomic.Int32
+		r.lookup = func(ctx context.Context, supplier string) (int, error) {
+			started.Add(1)
+			return simulatedLookup(ctx, supplier)
+		}
+		staying := r.flood(t.Context(), workers/4, each)
+		ctx, leave := context.WithCancel(t.Context())
+		leaving := r.flood(ctx, 3, func(i int) string { return each(-1 - i) })
+		require.Equal(t, 12, r.Lookups.Stats().Queued)
+		leave()
+		leaving()
+		assert.Zero(t, r.Lookups.Stats().Queued)
+		staying()
+		assert.EqualValues(t, workers, started.Load())
+		assert.Empty(t, r.text())
+	})
+}
