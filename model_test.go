@@ -313,6 +313,7 @@ func (m *model) settle() {
 		failed := slices.IndexFunc(m.busy, func(w *modelWorker) bool { return w.needsInit })
 		starting := slices.IndexFunc(m.idle, func(w *modelWorker) bool { return w.starting })
 		short := len(m.idle) == 0 && len(m.queue) > 0 && m.workers() < m.wanted()
+		expired := len(m.idle) > 0 && m.mayShrink() && !m.keepsTimers() && m.idle[0].idleSince+m.keepAlive <= m.now
 		switch {
 		case len(m.idle) > 0 && m.ready():
 			m.wake(m.pop())
@@ -324,6 +325,8 @@ func (m *model) settle() {
 			m.blocked = m.blocked[1:]
 		case len(m.idle) > 0 && (m.workers() > m.Max || m.State != executor.StateRunning && len(m.queue) == 0):
 			m.idle = m.idle[1:]
+		case expired && m.keepAlive > 0: // the alarm that started those workers does not wait for their inits
+			m.idle = m.idle[1:]
 		case failed >= 0:
 			t := m.busy[failed].task
 			m.release(t)
@@ -333,7 +336,7 @@ func (m *model) settle() {
 			if w.starting, w.needsInit = false, m.initFails; w.needsInit && !m.keepsTimers() {
 				pull(&m.idle, w)
 			}
-		case len(m.idle) > 0 && m.mayShrink() && !m.keepsTimers() && m.idle[0].idleSince+m.keepAlive <= m.now:
+		case expired:
 			m.idle = m.idle[1:]
 		default:
 			if m.State != executor.StateRunning && m.workers()+m.OnCaller == 0 {
