@@ -172,7 +172,7 @@ func (tw *twin) step() {
 		tw.cancel(op%2 == 0)
 	case op < 52:
 		tw.say("a second passes")
-		m.now++
+		m.now, m.ringing = m.now+1, true
 		time.Sleep(time.Second)
 	case op < 57:
 		tw.look()

@@ -19,6 +19,7 @@ type model struct {
 	coreTimeout        bool
 	keepAlive, now     int
 	hasInit, initFails bool
+	ringing            bool // time has just moved: expired workers go before new ones try their init
 
 	idle    []*modelWorker // longest idle first
 	busy    []*modelWorker
@@ -325,8 +326,10 @@ func (m *model) settle() {
 			m.blocked = m.blocked[1:]
 		case len(m.idle) > 0 && (m.workers() > m.Max || m.State != executor.StateRunning && len(m.queue) == 0):
 			m.idle = m.idle[1:]
-		case expired && m.keepAlive > 0: // the alarm that started those workers does not wait for their inits
+		case m.ringing && expired:
 			m.idle = m.idle[1:]
+		case m.ringing:
+			m.ringing = false
 		case failed >= 0:
 			t := m.busy[failed].task
 			m.release(t)
