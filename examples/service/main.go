@@ -7,11 +7,20 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/executor/executor/examples/service/internal/quotes"
 )
 
 func main() {
-	quotes.Main(func() (*quotes.Service, error) { return quotes.New(slog.Default()) })
+	s, err := quotes.New(slog.Default())
+	if err == nil {
+		err = s.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "service:", err)
+		os.Exit(1)
+	}
 }

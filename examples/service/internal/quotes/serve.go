@@ -13,25 +13,18 @@ import (
 	"time"
 )
 
-// Main is a whole program: it parses the flags, and serves what build returns
-// until SIGTERM or Ctrl-C. A second signal ends it at once.
-func Main(build func() (*Service, error)) {
+// Run parses the program's flags, and serves until SIGTERM or Ctrl-C. A second
+// signal ends the program at once.
+func (s *Service) Run() error {
 	addr := flag.String("addr", "127.0.0.1:8080", "where to listen")
 	drain := flag.Duration("drain", 10*time.Second, "how long accepted requests have to finish after SIGTERM")
 	flag.Parse()
-	if err := run(build, *addr, *drain); err != nil {
-		fmt.Fprintln(os.Stderr, "service:", err)
-		os.Exit(1)
-	}
+	return s.run(*addr, *drain)
 }
 
-func run(build func() (*Service, error), addr string, drain time.Duration) error {
+func (s *Service) run(addr string, drain time.Duration) error {
 	if drain <= 0 {
 		return fmt.Errorf("-drain is %v; it must be above zero", drain)
-	}
-	s, err := build()
-	if err != nil {
-		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -40,13 +33,13 @@ func run(build func() (*Service, error), addr string, drain time.Duration) error
 	if err != nil {
 		return err
 	}
-	return s.Serve(ctx, l, drain)
+	return s.serve(ctx, l, drain)
 }
 
-// Serve answers requests on l until ctx ends, and then gives those it has accepted
+// serve answers requests on l until ctx ends, and then gives those it has accepted
 // the time drain to finish. When it returns, nothing is running and all is flushed.
-func (s *Service) Serve(ctx context.Context, l net.Listener, drain time.Duration) error {
-	server := &http.Server{Handler: s.Mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+func (s *Service) serve(ctx context.Context, l net.Listener, drain time.Duration) error {
+	server := &http.Server{Handler: s.Handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(l) }()
 	s.Timers.ScheduleAtFixedRate(context.WithoutCancel(ctx), flushEvery, flushEvery, s.flush)

@@ -58,12 +58,12 @@ func (l *pipes) request() <-chan int {
 	return status
 }
 
-// serve serves r, and returns a function that does what SIGTERM does.
-func (r *rig) serve(drain time.Duration) (l *pipes, stop func() error) {
+// start serves r, and returns a function that does what SIGTERM does.
+func (r *rig) start(drain time.Duration) (l *pipes, stop func() error) {
 	l = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)
-	go func() { result <- r.Serve(ctx, l, drain) }()
+	go func() { result <- r.serve(ctx, l, drain) }()
 	return l, func() error {
 		cancel()
 		return <-result
@@ -73,7 +73,7 @@ func (r *rig) serve(drain time.Duration) (l *pipes, stop func() error) {
 func TestUsageIsFlushedOnScheduleAndAfterTheDrain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		l, stop := r.serve(time.Second)
+		l, stop := r.start(time.Second)
 		assert.Equal(t, http.StatusOK, <-l.request())
 		assert.NotContains(t, r.text(), "served")
 		time.Sleep(flushEvery)
@@ -96,7 +96,7 @@ func TestTheDrainEndsAtItsDeadline(t *testing.T) {
 			<-ctx.Done()
 			return 0, ctx.Err()
 		}
-		l, stop := r.serve(time.Second)
+		l, stop := r.start(time.Second)
 		stuck := l.request()
 		require.ErrorContains(t, stop(), "still running after 1s")
 		assert.Equal(t, time.Second, time.Since(began))
@@ -105,7 +105,7 @@ func TestTheDrainEndsAtItsDeadline(t *testing.T) {
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {
-	build := func() (*Service, error) { return newRig(t).Service, nil }
-	assert.ErrorContains(t, run(build, "127.0.0.1:0", 0), "-drain is 0s")
-	assert.ErrorContains(t, run(build, "nowhere", time.Second), "nowhere")
+	r := newRig(t)
+	assert.ErrorContains(t, r.run("127.0.0.1:0", 0), "-drain is 0s")
+	assert.ErrorContains(t, r.run("nowhere", time.Second), "nowhere")
 }

@@ -28,7 +28,7 @@ var suppliers = []string{"north", "east", "south", "west"}
 
 // A Service answers GET /tenants/{tenant}/quote.
 type Service struct {
-	Mux     *http.ServeMux
+	Handler http.Handler
 	Lookups *executor.Pool
 	Timers  *executor.ScheduledPool
 
@@ -45,15 +45,16 @@ func New(log *slog.Logger, opts ...executor.Option) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	mux := http.NewServeMux()
 	s := &Service{
-		Mux:     http.NewServeMux(),
+		Handler: mux,
 		Lookups: lookups,
 		Timers:  executor.NewSingleScheduled(slices.Concat(opts, []executor.Option{executor.WithName("timers")})...),
 		log:     log,
 		tenants: executor.NewKeyed[string](lookups, tenantWorkers, tenantQueued),
 		lookup:  simulatedLookup,
 	}
-	s.Mux.HandleFunc("GET /tenants/{tenant}/quote", s.quote)
+	mux.HandleFunc("GET /tenants/{tenant}/quote", s.quote)
 	return s, nil
 }
 

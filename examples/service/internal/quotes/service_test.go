@@ -53,7 +53,7 @@ func (r *rig) text() string {
 
 func (r *rig) get(ctx context.Context, tenant string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	r.Mux.ServeHTTP(w, httptest.NewRequestWithContext(ctx, "GET", "/tenants/"+url.PathEscape(tenant)+"/quote", nil))
+	r.Handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, "GET", "/tenants/"+url.PathEscape(tenant)+"/quote", nil))
 	return w
 }
 
