@@ -222,3 +222,13 @@ func TestCancelRacesTheWorker(t *testing.T) {
 	}
 	p.stats()
 }
+
+// Watching a context that has ended starts a goroutine, which a loop over old futures
+// would do thousands of times.
+func TestADoneFutureDoesNotWatchItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(bg)
+	f := executor.Submit(ctx, newPool(t, 1, 1), one)
+	<-f.Done()
+	cancel()
+	assert.Zero(t, testing.AllocsPerRun(100, func() { <-f.Done() }))
+}

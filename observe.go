@@ -103,7 +103,7 @@ func (j *job) channel() (c <-chan struct{}) {
 // watch makes the end of a tied job's context cancel it then and there. Without
 // a watch, that end is found when a worker takes the job or somebody polls it.
 func (j *job) watch() {
-	if at := j.at.Load(); !j.is(tied) || at == claimed && !j.is(repeating) || j.parent.Done() == nil {
+	if !j.is(tied) || j.at.Load() == claimed && !j.is(repeating) || j.final() != StatusPending || j.parent.Done() == nil {
 		return
 	}
 	j.observe(func() {
