@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 )
 
 // A batch is one call of a helper: a lane, the context that its tasks share, and
@@ -74,72 +73,4 @@ func (b *batch) await(j *job, quit <-chan struct{}) bool {
 	}
 	_, ok := await(b.waiter, j.channel(), quit)
 	return ok
-}
-
-// A team is a batch whose tasks have no futures: the first error cancels the rest.
-type team struct {
-	batch
-	// unfinished counts its jobs, plus one until somebody waits. Zero is final.
-	unfinished atomic.Int64
-	waited     sync.Once
-	finished   chan struct{}
-	failed     atomic.Pointer[error]
-}
-
-func (t *team) init(ctx context.Context, e Executor, width int) {
-	t.batch.init(ctx, e, width)
-	t.unfinished.Store(1)
-	t.finished = make(chan struct{})
-}
-
-// enlist counts a new job, unless the team has finished.
-func (t *team) enlist() bool {
-	for {
-		n := t.unfinished.Load()
-		if n == 0 || t.unfinished.CompareAndSwap(n, n+1) {
-			return n > 0
-		}
-	}
-}
-
-func (t *team) fail(err error) (heard bool) {
-	if first := err; t.failed.Load() == nil && t.failed.CompareAndSwap(nil, &first) {
-		t.abort(err)
-		return true
-	}
-	t.cancel(t.err()) // the first may not have got that far
-	return isEndOf(t.ctx, err)
-}
-
-func (t *team) done() {
-	if t.unfinished.Add(-1) == 0 {
-		t.close()
-		close(t.finished)
-	}
-}
-
-func (t *team) err() error {
-	if err := t.failed.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// wait calls start, waits until none of the team's functions is running, and
-// returns the first error. It waits even if a function that it runs on this
-// goroutine ends the goroutine.
-func (t *team) wait(start func()) error {
-	returned := false
-	defer func() {
-		if !returned {
-			t.fail(errAbandoned)
-			t.waited.Do(t.done)
-			await(t.waiter, t.finished, nil)
-		}
-	}()
-	start()
-	t.waited.Do(t.done)
-	await(t.waiter, t.finished, nil)
-	returned = true
-	return t.err()
 }

@@ -1,10 +1,7 @@
 package executor
 
 import (
-	"context"
-	"fmt"
 	"runtime/pprof"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -154,59 +151,6 @@ func (w *worker) leave() {
 	if w.pool.init != nil {
 		w.cleanUp()
 	}
-}
-
-// init makes the worker's state, which belongs to the current goroutine.
-func (w *worker) init() {
-	p := w.pool
-	err := ErrGoexit
-	defer func() {
-		if err != nil {
-			w.initErr = p.named(fmt.Errorf("executor: worker init: %w", err))
-		}
-	}()
-	ctx := &run{parent: context.Background()}
-	ctx.seat.Store(&p.stateless)
-	ctx.flags.Store(placeClosed)
-	_, err = protect(ctx, callFunc(func(ctx context.Context) error {
-		state, cleanup, err := p.init(ctx)
-		if err == nil {
-			w.seat, w.cleanup = &seat{p, state}, cleanup
-		}
-		return err
-	}))
-}
-
-func (w *worker) cleanUp() {
-	cleanup := w.cleanup
-	if w.seat, w.cleanup = nil, nil; cleanup == nil {
-		return
-	}
-	err := ErrGoexit
-	defer func() {
-		if err != nil {
-			w.pool.handle(context.Background(), fmt.Errorf("executor: worker cleanup: %w", err))
-		}
-	}()
-	_, err = protect(context.Background(), callFunc(func(context.Context) error { cleanup(); return nil }))
-}
-
-// ready follows the init of a worker that was started idle. If that failed and
-// there is no task to drop for it, the worker goes. But a replacement would be
-// started at once for the last one that waits on timers, so that one stays, and
-// tries again when a task is due.
-func (w *worker) ready() {
-	p := w.pool
-	p.lock()
-	w.starting = false
-	if w.initErr != nil && w.task.isZero() {
-		p.reportLocked(w.initErr)
-		w.initErr = nil
-		if i := slices.Index(p.idle, w); i >= 0 && !p.keepsTimersLocked() {
-			p.dismissLocked(i)
-		}
-	}
-	p.unlock()
 }
 
 // park waits until the worker has a task or has been retired.
