@@ -172,7 +172,7 @@ func (tw *twin) step() {
 		tw.cancel(op%2 == 0)
 	case op < 52:
 		tw.say("a second passes")
-		m.now, m.ringing = m.now+1, true
+		m.now++
 		time.Sleep(time.Second)
 	case op < 57:
 		tw.look()
@@ -191,7 +191,9 @@ func (tw *twin) step() {
 		tw.say("Prestart(%d)", n)
 		tw.same("Prestart", m.prestart(n), p.Prestart(n))
 	case op < 63:
-		m.initFails = m.hasInit && !m.initFails
+		// A blocked timer starts a worker and then waits for any, so which one it gets
+		// would be a race with that worker's init. The stress test covers this.
+		m.initFails = m.hasInit && !m.initFails && (!m.delayed || m.policy != executor.Block)
 		tw.say("init fails: %t", m.initFails)
 		tw.initFails.Store(m.initFails)
 	default:

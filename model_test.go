@@ -19,7 +19,6 @@ type model struct {
 	coreTimeout        bool
 	keepAlive, now     int
 	hasInit, initFails bool
-	ringing            bool // time has just moved: expired workers go before new ones try their init
 
 	idle    []*modelWorker // longest idle first
 	busy    []*modelWorker
@@ -314,7 +313,6 @@ func (m *model) settle() {
 		failed := slices.IndexFunc(m.busy, func(w *modelWorker) bool { return w.needsInit })
 		starting := slices.IndexFunc(m.idle, func(w *modelWorker) bool { return w.starting })
 		short := len(m.idle) == 0 && len(m.queue) > 0 && m.workers() < m.wanted()
-		expired := len(m.idle) > 0 && m.mayShrink() && !m.keepsTimers() && m.idle[0].idleSince+m.keepAlive <= m.now
 		switch {
 		case len(m.idle) > 0 && m.ready():
 			m.wake(m.pop())
@@ -326,10 +324,6 @@ func (m *model) settle() {
 			m.blocked = m.blocked[1:]
 		case len(m.idle) > 0 && (m.workers() > m.Max || m.State != executor.StateRunning && len(m.queue) == 0):
 			m.idle = m.idle[1:]
-		case m.ringing && expired:
-			m.idle = m.idle[1:]
-		case m.ringing:
-			m.ringing = false
 		case failed >= 0:
 			t := m.busy[failed].task
 			m.release(t)
@@ -339,7 +333,7 @@ func (m *model) settle() {
 			if w.starting, w.needsInit = false, m.initFails; w.needsInit && !m.keepsTimers() {
 				pull(&m.idle, w)
 			}
-		case expired:
+		case len(m.idle) > 0 && m.mayShrink() && !m.keepsTimers() && m.idle[0].idleSince+m.keepAlive <= m.now:
 			m.idle = m.idle[1:]
 		default:
 			if m.State != executor.StateRunning && m.workers()+m.OnCaller == 0 {

@@ -19,8 +19,8 @@ import (
 const (
 	workers       = 32 // lookups at once
 	queued        = 64
-	tenantWorkers = 8 // one tenant's share
-	tenantQueued  = 16
+	tenantWorkers = 8  // one tenant's share
+	tenantQueued  = 4  // in a full pool each is another trip through the queue
 	maxTenantName = 64 // bytes
 )
 
