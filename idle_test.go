@@ -19,7 +19,7 @@ func TestAnIdleScheduledPoolDoesNotWakeBeforeATaskIsDue(t *testing.T) {
 		nothing := func(context.Context) (int, error) { return 0, nil }
 		p.Prestart(4)
 		far := Schedule(t.Context(), p, 24*time.Hour, nothing)
-		time.Sleep(time.Minute) // three workers time out
+		time.Sleep(time.Hour) // three workers time out
 		Schedule(t.Context(), p, time.Second, nothing).Cancel()
 		synctest.Wait()
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -126,6 +127,24 @@ func TestAContextKeptFromABacklogIsNeverAnothers(t *testing.T) {
 			release()
 		}
 		assert.Equal(t, 2, ctx.Value(key{}))
+	})
+}
+
+func TestAnIdlePoolHoldsNoTaskOfAFinishedBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1, room(backlogLen))
+		release := occupy(t, p, 1)
+		var pointers []weak.Pointer[[64]byte]
+		for range backlogLen {
+			value := new([64]byte)
+			pointers = append(pointers, weak.Make(value))
+			require.NoError(t, p.Execute(context.WithValue(bg, key{}, value), nothing))
+		}
+		release()
+		runtime.GC()
+		for i, pointer := range pointers {
+			assert.Nil(t, pointer.Value(), "task %d", i)
+		}
 	})
 }
 

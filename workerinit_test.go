@@ -90,6 +90,26 @@ func TestAFailedInitOfAPrestartedWorker(t *testing.T) {
 	})
 }
 
+func TestASlowInitDoesNotHoldUpATimerThatAnotherWorkerCanRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var inits atomic.Int32
+		p := executor.NewScheduledPool(2, executor.WithWorkerInit(func(context.Context) (any, func(), error) {
+			if inits.Add(1) == 1 {
+				time.Sleep(time.Hour)
+			}
+			return nil, nil, nil
+		}))
+		defer p.Close()
+		for range 2 {
+			require.Equal(t, 1, p.Prestart(1))
+			synctest.Wait()
+		}
+		start := time.Now()
+		assert.NoError(t, errOf(executor.Schedule(bg, p, time.Second, one).Get(bg)))
+		assert.Equal(t, time.Second, time.Since(start))
+	})
+}
+
 func TestInitMayCallThePoolAndEndsWithIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p *rig
