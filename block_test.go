@@ -100,3 +100,16 @@ func TestNoWakeUpIsLostUnderBlock(t *testing.T) {
 	require.NoError(t, p.Close())
 	assert.EqualValues(t, n, p.stats().Succeeded)
 }
+
+func TestTerminationWaitsForTheRefusalOfABlockedSubmitter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := executor.Hooks{NotRun: func(context.Context, executor.TaskInfo, error) { time.Sleep(time.Second) }}
+		p, start := newPool(t, 1, 1, room(0), under(executor.Block), executor.WithHooks(slow)), time.Now()
+		occupy(t, p, 1)
+		refused := async(func() error { return p.Execute(bg, nothing) })
+		p.ShutdownNow()
+		<-p.Done()
+		assert.Equal(t, time.Second, time.Since(start))
+		assert.ErrorIs(t, <-refused, executor.ErrShutdown)
+	})
+}

@@ -162,6 +162,18 @@ func TestALaneThatLosesItsOnlyTaskTakesTheNextFreeWorker(t *testing.T) {
 	})
 }
 
+func TestShutdownNowDropsATaskThatWasToTakeTheNextFreeWorker(t *testing.T) {
+	forEach(t, lanes, func(t *testing.T, limit laneMaker) {
+		p := newPool(t, 1, 1, room(2))
+		l := limit(p, 1, 9)
+		occupy(t, p, 1)
+		first, next := executor.Submit(bg, l, one), executor.Submit(bg, l, one)
+		assert.True(t, first.Cancel())
+		assert.Len(t, p.ShutdownNow(), 1)
+		assertNotRun(t, next, executor.ErrStopped)
+	})
+}
+
 func TestAfterAnEvictionALanesTasksAreOfferedAgain(t *testing.T) {
 	forEach(t, lanes, func(t *testing.T, limit laneMaker) {
 		p := newPool(t, 1, 1, room(1), under(executor.DiscardOldest))

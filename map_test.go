@@ -128,3 +128,26 @@ func TestBadFanOutsAreNamed(t *testing.T) {
 	_, errs := collect(executor.Stream(bg, spawn, 1, nil, double))
 	assertInvalid(t, errs[0], "input sequence is nil")
 }
+
+// Map makes its next item out of the memory of the last, and the first item here has
+// left a mark in the queue by running in place.
+func TestAnItemDoesNotInheritTheQueuePlaceOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 2, 2, room(9))
+		release := occupy(t, p, 1)
+		var order log[string]
+		inside(t, p, func(ctx context.Context) {
+			assert.NoError(t, p.Execute(bg, order.adder("a")))
+			assert.NoError(t, errOf(executor.Map(ctx, p, 2, []string{"0", "1", "2", "3"}, func(_ context.Context, item string) (int, error) {
+				switch order.add(item); item {
+				case "0":
+					return 0, p.Execute(bg, order.adder("b"))
+				case "1":
+					release()
+				}
+				return 0, nil
+			})))
+		})
+		assert.Equal(t, []string{"0", "1", "2", "a", "b", "3"}, order.all())
+	})
+}

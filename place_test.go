@@ -146,3 +146,19 @@ func TestSubmitFromATaskIsRefusedWhileThePoolDrains(t *testing.T) {
 		assert.NoError(t, errOf(before.Join(ctx)))
 	})
 }
+
+func TestAPlaceIsNotLentToTheTaskBehindTheSubtask(t *testing.T) {
+	forEach(t, lanes, func(t *testing.T, limit laneMaker) {
+		p := newPool(t, 1, 1, room(1))
+		l := limit(p, 1, 9)
+		var order log[string]
+		inside(t, p, func(ctx context.Context) {
+			fillsTheQueue := executor.Go(ctx, l, func(context.Context) error { return p.Execute(bg, nothing) })
+			assert.NoError(t, l.Execute(bg, order.adder("behind")))
+			assert.NoError(t, errOf(fillsTheQueue.Join(ctx)))
+			order.add("joined")
+		})
+		synctest.Wait()
+		assert.Equal(t, []string{"joined", "behind"}, order.all())
+	})
+}

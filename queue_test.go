@@ -34,6 +34,25 @@ func TestQueuesKeepOrderThroughCancels(t *testing.T) {
 	})
 }
 
+func TestClearingOutCancelledTasksLetsNoNewcomerOvertake(t *testing.T) {
+	forEach(t, queues, func(t *testing.T, queue func(int) *executor.Queue) {
+		p := newPool(t, 1, 1, executor.WithQueue(queue(400)))
+		release := occupy(t, p, 1)
+		var got log[int]
+		for i := range 200 {
+			require.NoError(t, p.Execute(bg, got.adder(i)))
+		}
+		for range 60 { // too few to clear out, until the workers have shortened the queue
+			require.True(t, executor.Submit(bg, p, one).Cancel())
+		}
+		for i := range 5 {
+			require.NoError(t, p.Execute(bg, got.adder(200+i)))
+		}
+		release()
+		assert.Equal(t, indexes(205), got.all())
+	})
+}
+
 func TestPriorityQueueIsStable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, 1, executor.WithQueue(executor.NewPriorityQueue(16)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -292,5 +293,33 @@ func TestBadSchedulesAreNamed(t *testing.T) {
 			assert.Equal(t, executor.StatusNotRun, tc.f.Status())
 			assertInvalid(t, tc.f.Err(), tc.names)
 		}
+	})
+}
+
+// A tripwire is a context that calls trip, once, the next time it is asked for Err.
+type tripwire struct {
+	context.Context
+	trip atomic.Pointer[func()]
+}
+
+func (c *tripwire) Err() error {
+	if trip := c.trip.Swap(nil); trip != nil {
+		(*trip)()
+	}
+	return c.Context.Err()
+}
+
+func TestCancelCatchesARepetitionWhoseRunEndsDuringTheCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executor.NewSingleScheduled()
+		defer p.Close()
+		ctx, gate := &tripwire{Context: bg}, make(chan struct{})
+		f := p.ScheduleWithFixedDelay(ctx, 0, time.Hour, func(context.Context) error { <-gate; return nil })
+		synctest.Wait()
+		endRun := func() { close(gate); synctest.Wait() }
+		ctx.trip.Store(&endRun)
+		assert.False(t, f.Cancel())
+		assert.Zero(t, p.Stats().Queued)
+		assert.ErrorIs(t, f.Err(), context.Canceled)
 	})
 }

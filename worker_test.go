@@ -68,15 +68,22 @@ func initFailing(failing *atomic.Bool, fault func()) executor.Option {
 }
 
 func TestWorkersCarryThePoolsProfilerLabel(t *testing.T) {
-	p := newPool(t, 1, 1, executor.WithName("images"))
-	for range 2 {
-		inside(t, p, func(ctx context.Context) {
-			var profile strings.Builder
-			assert.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
-			assert.Contains(t, profile.String(), `"pool":"images"`)
-			name, _ := pprof.Label(ctx, "pool")
-			assert.Equal(t, "images", name)
-			pprof.SetGoroutineLabels(bg)
-		})
+	check := func(ctx context.Context) {
+		var profile strings.Builder
+		assert.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+		assert.Contains(t, profile.String(), `"pool":"images"`)
+		name, _ := pprof.Label(ctx, "pool")
+		assert.Equal(t, "images", name)
+		pprof.SetGoroutineLabels(bg) // the next task must not see this
+	}
+	hooks := executor.WithHooks(executor.Hooks{AfterRun: func(context.Context, executor.TaskInfo, error) {}})
+	for _, opt := range []executor.Option{room(9), hooks} {
+		p := newPool(t, 1, 1, executor.WithName("images"), opt)
+		release := hold(t, p)
+		for range 2 {
+			require.NoError(t, p.Execute(bg, check))
+		}
+		release()
+		require.NoError(t, p.Close())
 	}
 }
