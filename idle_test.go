@@ -20,7 +20,9 @@ func TestAnIdleScheduledPoolDoesNotWakeBeforeATaskIsDue(t *testing.T) {
 		p.Prestart(4)
 		far := Schedule(t.Context(), p, 24*time.Hour, nothing)
 		time.Sleep(time.Hour) // three workers time out
-		Schedule(t.Context(), p, time.Second, nothing).Cancel()
+		near := Schedule(t.Context(), p, time.Second, nothing)
+		synctest.Wait()
+		near.Cancel()
 		synctest.Wait()
 
 		p.mu.Lock()

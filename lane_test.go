@@ -309,21 +309,6 @@ func TestAfterShutdownNowNoHelperGoesOn(t *testing.T) {
 	})
 }
 
-func TestNoItemFollowsOneThatSucceedsAfterShutdownNow(t *testing.T) {
-	forEach(t, fanOuts, func(t *testing.T, h helper) {
-		p := newPool(t, 1, 1)
-		var started log[int]
-		h.run(bg, p, 20, func(_ context.Context, i int) (int, error) {
-			started.add(i)
-			time.Sleep(time.Second)
-			p.ShutdownNow()
-			return 0, nil
-		})
-		<-p.Done()
-		assert.Equal(t, []int{0}, started.all())
-	})
-}
-
 func TestEveryHelperReachesItsWidthOnAUsersExecutor(t *testing.T) {
 	forEach(t, helpers(), func(t *testing.T, h helper) {
 		var items gauge

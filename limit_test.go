@@ -174,6 +174,22 @@ func TestShutdownNowDropsATaskThatWasToTakeTheNextFreeWorker(t *testing.T) {
 	})
 }
 
+func TestTasksThatThePoolHadNoRoomForKeepTheirOrder(t *testing.T) {
+	forEach(t, lanes, func(t *testing.T, limit laneMaker) {
+		p := newPool(t, 1, 1, room(2))
+		l, release := limit(p, 9, 9), occupy(t, p, 1)
+		var order log[int]
+		filler := executor.Submit(bg, p, one)
+		for i := range 3 { // the queue takes the first
+			require.NoError(t, l.Execute(bg, order.adder(i)))
+		}
+		assert.True(t, filler.Cancel())
+		require.NoError(t, l.Execute(bg, order.adder(3)))
+		release()
+		assert.Equal(t, indexes(4), order.all())
+	})
+}
+
 func TestAfterAnEvictionALanesTasksAreOfferedAgain(t *testing.T) {
 	forEach(t, lanes, func(t *testing.T, limit laneMaker) {
 		p := newPool(t, 1, 1, room(1), under(executor.DiscardOldest))

@@ -151,3 +151,27 @@ func TestAnItemDoesNotInheritTheQueuePlaceOfAnother(t *testing.T) {
 		assert.Equal(t, []string{"0", "1", "2", "a", "b", "3"}, order.all())
 	})
 }
+
+func TestNoItemFollowsOneThatSucceedsAfterShutdownNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1)
+		var started log[int]
+		_, err := executor.Map(bg, p, 1, indexes(3), func(_ context.Context, i int) (int, error) {
+			started.add(i)
+			time.Sleep(time.Second)
+			p.ShutdownNow()
+			return 0, nil
+		})
+		assert.ErrorIs(t, err, executor.ErrStopped)
+		assert.Equal(t, []int{0}, started.all())
+	})
+}
+
+func TestMapNoticesAContextThatEndsWhileAnItemIsBeingSubmitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(bg)
+		keeps := executor.ExecutorFunc(func(executor.Task) error { cancel(); synctest.Wait(); return nil })
+		_, err := executor.Map(ctx, keeps, 1, indexes(3), func(context.Context, int) (int, error) { return 0, nil })
+		assert.ErrorIs(t, err, context.Canceled)
+	})
+}
