@@ -170,8 +170,17 @@ func TestNoItemFollowsOneThatSucceedsAfterShutdownNow(t *testing.T) {
 func TestMapNoticesAContextThatEndsWhileAnItemIsBeingSubmitted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(bg)
-		keeps := executor.ExecutorFunc(func(executor.Task) error { cancel(); synctest.Wait(); return nil })
-		_, err := executor.Map(ctx, keeps, 1, indexes(3), func(context.Context, int) (int, error) { return 0, nil })
+		items := 0
+		keepsTheSecond := executor.ExecutorFunc(func(task executor.Task) error {
+			if items++; items == 1 {
+				go task.Run()
+			} else {
+				cancel()
+			}
+			synctest.Wait()
+			return nil
+		})
+		_, err := executor.Map(ctx, keepsTheSecond, 2, indexes(3), func(ctx context.Context, _ int) (int, error) { return 0, untilEnd(ctx) })
 		assert.ErrorIs(t, err, context.Canceled)
 	})
 }

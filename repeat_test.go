@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -321,5 +322,26 @@ func TestCancelCatchesARepetitionWhoseRunEndsDuringTheCall(t *testing.T) {
 		assert.False(t, f.Cancel())
 		assert.Zero(t, p.Stats().Queued)
 		assert.ErrorIs(t, f.Err(), context.Canceled)
+	})
+}
+
+// A calendar is asked after the last look that a run takes at its context and its pool.
+func TestARepetitionThatIsEndedBetweenRunsEndsAtOnce(t *testing.T) {
+	forEach(t, map[string]error{"Cancel": context.Canceled, "Shutdown": executor.ErrStopped}, func(t *testing.T, reason error) {
+		p, start := executor.NewSingleScheduled(), time.Now()
+		defer p.Close()
+		var f atomic.Pointer[executor.ScheduledFuture[struct{}]]
+		f.Store(p.ScheduleOn(bg, calendarFunc(func(now time.Time) time.Time {
+			switch {
+			case f.Load() == nil:
+			case errors.Is(reason, context.Canceled):
+				f.Load().Cancel()
+			default:
+				assert.Error(t, p.Shutdown(endedCtx()))
+			}
+			return now.Add(time.Hour)
+		}), succeed))
+		assert.ErrorIs(t, errOf(f.Load().Get(bg)), reason)
+		assert.Equal(t, time.Hour, time.Since(start))
 	})
 }
