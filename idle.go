@@ -14,9 +14,10 @@ type idlers struct {
 
 	// One idle worker, the keeper, waits on the timer for all: for the first
 	// keep-alive to run out, or the first task to fall due. The rest just park.
-	keeper *worker
-	timer  *time.Timer
-	alarm  instant // what timer is set for
+	keeper  *worker
+	timer   *time.Timer
+	overdue chan struct{} // stands in for timer when alarm has passed already
+	alarm   instant       // what timer is set for
 }
 
 // parkLocked makes w idle.
@@ -117,14 +118,21 @@ func (p *Pool) trimLocked() {
 }
 
 func (p *Pool) setAlarmLocked(at instant) {
-	p.alarm = at
-	switch {
-	case at == never:
+	if p.alarm = at; at == never {
 		p.timer.Stop()
+		return
+	}
+	switch wait := at.since(now()); {
 	case p.timer == nil:
-		p.timer = time.NewTimer(at.since(now()))
-	default:
-		p.timer.Reset(at.since(now()))
+		p.timer, p.overdue = time.NewTimer(wait), make(chan struct{}, 1)
+	case wait > 0:
+		p.timer.Reset(wait)
+	default: // Reset(0) can hang Go 1.25.0 in a synctest bubble: go.dev/issue/76052
+		p.timer.Stop()
+		select {
+		case p.overdue <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -135,7 +143,7 @@ func (p *Pool) alarmCoversLocked() bool {
 	return q.delayed && q.len > 0 && p.keeper != nil && p.alarm <= q.timers().due()
 }
 
-// ring is called by the keeper when the timer fires. An early call does no harm.
+// ring is called by the keeper when the alarm goes off. An early call does no harm.
 func (p *Pool) ring() {
 	p.lock()
 	p.alarm = never

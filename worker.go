@@ -3,7 +3,6 @@ package executor
 import (
 	"runtime/pprof"
 	"sync/atomic"
-	"time"
 )
 
 // A worker runs a pool's tasks, one after another, until keep-alive, a resize or
@@ -159,7 +158,7 @@ func (w *worker) park() {
 	w.parked.Store(true)
 	s := <-w.wake
 	for s == keepTime {
-		s = w.keepTime(p.timer.C)
+		s = w.keepTime()
 	}
 	w.parked.Store(false)
 	if w.step = stepRun; s == exit {
@@ -172,14 +171,16 @@ func (w *worker) park() {
 }
 
 // keepTime waits for a signal or the alarm. After the alarm it returns keepTime.
-func (w *worker) keepTime(alarm <-chan time.Time) signal {
+func (w *worker) keepTime() signal {
+	p := w.pool
 	select {
 	case s := <-w.wake:
 		return s
-	case <-alarm:
-		w.pool.ring()
-		return keepTime
+	case <-p.timer.C:
+	case <-p.overdue:
 	}
+	p.ring()
+	return keepTime
 }
 
 // finishAndUnlock ends the worker's task. One critical section moves the totals,
