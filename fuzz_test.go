@@ -112,7 +112,7 @@ func newTwin(t *testing.T, script []byte) *twin {
 		}
 	}
 	opts := []executor.Option{
-		executor.WithQueue(queue(m.Capacity)), under(m.policy), executor.WithKeepAlive(seconds(m.keepAlive)),
+		executor.WithQueue(queue(m.Capacity)), under(m.policy),
 		executor.WithErrorHandler(func(_ context.Context, err error) {
 			if !errors.Is(err, errInit) {
 				tw.reports.Add(1)
@@ -136,6 +136,8 @@ func newTwin(t *testing.T, script []byte) *twin {
 		AfterRun: func(context.Context, executor.TaskInfo, error) { tw.ran.Add(1) },
 		NotRun:   func(context.Context, executor.TaskInfo, error) { tw.skipped.Add(1) },
 	}))
+	m.keepAlive = tw.raceless(m.keepAlive)
+	opts = append(opts, executor.WithKeepAlive(seconds(m.keepAlive)))
 	tw.say("%s queue of %d, %v, keep-alive %d, eager %t, core time-out %t, init %t, hooks %t",
 		kind, m.Capacity, m.policy, m.keepAlive, m.eager, m.coreTimeout, m.hasInit, tw.hooked)
 
@@ -155,6 +157,16 @@ func newTwin(t *testing.T, script []byte) *twin {
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
+
+// raceless returns keepAlive, or for timers with a worker init one that outlasts any
+// script. There a worker can time out just as its successor's init fails, and either
+// may be the one that stays.
+func (tw *twin) raceless(keepAlive int) int {
+	if tw.model.delayed && tw.model.hasInit {
+		return 1000
+	}
+	return keepAlive
+}
 
 func (tw *twin) step() {
 	m, p := tw.model, tw.pool
@@ -178,7 +190,7 @@ func (tw *twin) step() {
 		tw.look()
 		tw.resize()
 	case op == 57:
-		n := tw.pick(4)
+		n := tw.raceless(tw.pick(4))
 		tw.say("SetKeepAlive(%d)", n)
 		m.set(func() { m.keepAlive = n })
 		tw.same("SetKeepAlive", nil, p.SetKeepAlive(seconds(n)))
