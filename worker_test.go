@@ -84,6 +84,8 @@ func TestWorkersCarryThePoolsProfilerLabel(t *testing.T) {
 			require.NoError(t, p.Execute(bg, check))
 		}
 		release()
+		inside(t, p, check) // a future's context is of another kind
+		inside(t, p, check)
 		require.NoError(t, p.Close())
 	}
 }
