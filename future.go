@@ -91,10 +91,17 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 // Done returns a channel that is closed when the future is done.
 func (f *Future[T]) Done() <-chan struct{} {
 	j := &f.job
+	j.reportObserver()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.watchLocked(nil)
 	return j.channelLocked()
+}
+
+func (j *job) reportObserver() {
+	if j.is(promised) {
+		j.body.(promiser).observed()
+	}
 }
 
 // Err returns the future's error, which is nil until it is done. It does not wait.
@@ -163,6 +170,7 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 		panic(errNilFunction)
 	}
 	j := &f.job
+	j.reportObserver()
 	call := func() { fn(f.value, j.err) }
 	j.mu.Lock()
 	done := j.isDone()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"sync"
+
+	"github.com/executor/executor/internal/observe"
 )
 
 // A Promise is the writing end of a [Future] whose work no executor runs: the answer to a
@@ -112,13 +114,20 @@ type promiser interface {
 	cancel(err error, interrupt bool) bool
 	// attempt returns the job that is working toward its result, or nil.
 	attempt() *job
+	// observed is called by Future.Done and Future.OnDone, whose callers may then let go of the future.
+	observed()
 }
 
 // A promisedFuture is the future of a promised job, and the lock under which that moves.
 type promisedFuture[T any] struct {
 	future Future[T]
 	mu     sync.Mutex
+	observeHook
 }
+
+type observeHook = observe.Hook // so that the embedded field is not exported
+
+func (o *promisedFuture[T]) observed() { observe.Report(o) }
 
 // begun stands for the context of a promised job that has started.
 var begun = new(tiedContext)
