@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # a test builds an earlier release
       - uses: actions/setup-go@v6
         with:
           go-version: stable

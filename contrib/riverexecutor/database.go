@@ -2,10 +2,7 @@ package riverexecutor
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,142 +10,172 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// A database is River's tables in either engine.
+// A database is River's tables, and one of leases, in either engine.
 //
-// Two things are done in SQL, beside River's API. Jobs are completed so, since River's own way is a quarter
-// of a second late and lets a late attempt overwrite a result, and JobCompleteTx costs a statement for each.
-// And they are read so, since JobList would read every input again at each poll.
+// River migrates its tables, inserts jobs and cancels them. The rest is our own
+// SQL, because River's workers cannot keep this package's rules: they count an
+// attempt at the claim, write a late attempt's end to whoever has the row by
+// then, and poll each queue by itself; and River's leader rescues and deletes
+// jobs of every kind, by their age alone.
 type database struct {
-	river    riverClient // only inserts and cancels
-	newRiver func(*river.Config) (riverClient, error)
-	insertTx func(context.Context, pgx.Tx, []river.InsertManyParams) ([]*rivertype.JobInsertResult, error) // nil for SQLite
-	listen   func(ctx context.Context, hint func(jobs ...int64))                                           // likewise
-	isBusy   func(error) bool                                                                              // whether a statement has only failed to get a lock
-	close    func() error
+	engine
+	statements
+	river riverClient
 
-	reads, writes         *sql.DB
+	reads, writes conns
+	close         func() error
+}
+
+// An engine is what differs between SQLite and PostgreSQL, apart from the SQL.
+type engine struct {
+	// connect returns connections that nobody else uses.
+	connect func() (conns, error)
+	// insertTx is nil for SQLite.
+	insertTx func(context.Context, pgx.Tx, river.InsertManyParams) ([]*rivertype.JobInsertResult, error)
+	// listen calls the topics' functions with the notifications that it hears,
+	// until ctx ends. They are hints: some are missed, and SQLite has none.
+	listen func(ctx context.Context, topics map[string]func(payload []byte))
+	// faultOf tells what a statement's error means.
+	faultOf func(error) fault
+
 	pollEvery, fetchEvery time.Duration // for results, and for tasks
 	pollEach              time.Duration // is added to pollEvery for each job, so that polls take a fixed share of a core
+}
 
-	options []any // go before the argument of each statement below
+// The topics of notifications.
+const (
+	topicEnded    = "executor"      // a JSON array of jobs
+	topicInserted = "river_insert"  // an object with a queue
+	topicCanceled = "river_control" // likewise
+)
 
-	// getSQL takes a job's number, and changedSQL a JSON array of them. Both give the columns of a row. The second
-	// gives it for each job that is running, final or gone, with metadata only for those that are final.
+// A fault is a kind of error.
+type fault int
+
+const (
+	noAnswer fault = iota // the statement may or may not have run
+	busy                  // it did not get SQLite's lock
+	unable                // the database cannot run it now, as when the disk is full
+	refused               // the database does not accept its data
+)
+
+// statements is an engine's SQL. A list is passed as one JSON array. A "claim"
+// is the text of a job's attempted_by, which differs each time that it is claimed.
+type statements struct {
+	// getSQL takes a job, and changedSQL a list of them. Both give the columns
+	// of a row. The second gives it for each job that is running, final or gone,
+	// with metadata only for those that are final.
 	getSQL, changedSQL string
-	// completeSQL takes a JSON array of finished. The first outcome for a job that is not final wins, but is
-	// stored as canceled if the job has been asked to cancel. It gives a JSON array of the jobs that it skipped as locked, or no row.
-	completeSQL string
+
+	// readySQL takes a list of sources and undecodedKey. It gives the sources
+	// that have a job to claim.
+	readySQL string
+	// claimSQL takes a list of wants, undecodedKey, the new attempted_by and the
+	// worker's name. It claims nothing unless the worker has a lease.
+	claimSQL string
+	// heldSQL takes a list of jobs. For each that is running, it gives the job,
+	// the claim, and whether the job has been asked to cancel.
+	heldSQL string
+	// changeSQL takes a list of changes. It gives the job, the claim and the new
+	// state for each that it made, or stateLocked for one that it had to skip.
+	changeSQL string
+
+	// renewSQL takes a worker's name and its lease in nanoseconds.
+	renewSQL string
+	// leasesSQL gives the columns of each lease.
+	leasesSQL string
+	// revokeSQL takes a worker's name and a time in milliseconds. It deletes the
+	// lease, unless that has been renewed since.
+	revokeSQL string
+	// unleasedSQL takes a worker's name. It gives the columns of a runningJob for
+	// each task that is with that worker, or with one that has no lease.
+	unleasedSQL string
+
+	// cleanSQL takes the retention in seconds and a limit. Each statement deletes
+	// up to that many old rows, and gives a column for each.
+	cleanSQL []string
 }
 
 // riverClient is the part of a river.Client that does not depend on its engine.
 type riverClient interface {
 	InsertMany(context.Context, []river.InsertManyParams) ([]*rivertype.JobInsertResult, error)
 	JobCancel(context.Context, int64) (*rivertype.JobRow, error)
-	Start(context.Context) error
-	Stop(context.Context) error
 }
 
-// riverConfig returns the settings for a River client that serves.
-func (c *Client) riverConfig() *river.Config {
-	config := c.forInserts()
-	config.FetchPollInterval = c.db.fetchEvery
-	// The rescuer looks at jobs that have run for this long, and then goes by each one's lease.
-	config.JobTimeout, config.RescueStuckJobsAfter = task{}.lease(), task{}.lease()
-	config.CompletedJobRetentionPeriod, config.CancelledJobRetentionPeriod, config.DiscardedJobRetentionPeriod = c.retention, c.retention, c.retention
-	return config
-}
-
-// forInserts has the least cooldown, since that also suppresses the notification of an insert.
-func (c config) forInserts() *river.Config {
+// riverConfig has the least cooldown, since that also suppresses the notification of an insert.
+func (c config) riverConfig() *river.Config {
 	return &river.Config{Logger: c.log, FetchCooldown: river.FetchCooldownMin}
 }
 
-// retry calls f until that does not find the database busy, or ctx ends.
-func (db *database) retry(ctx context.Context, f func() error) error {
+// untilFree calls f until that does not find the database busy, or ctx ends.
+func (db *database) untilFree(ctx context.Context, f func() error) error {
 	for {
 		err := f()
-		if !db.isBusy(err) || !pause(ctx, 10*time.Millisecond) {
+		if db.faultOf(err) != busy || !pause(ctx, time.Millisecond) {
 			return err
 		}
 	}
 }
 
 func (db *database) insert(ctx context.Context, jobs []river.InsertManyParams) (results []*rivertype.JobInsertResult, err error) {
-	err = db.retry(ctx, func() error {
+	err = db.untilFree(ctx, func() error {
 		results, err = db.river.InsertMany(ctx, jobs)
 		return err
 	})
 	return results, err
 }
 
-func (db *database) args(arg any) []any { return append(slices.Clip(db.options), arg) }
+// conns is a set of connections. Each statement is a transaction of its own.
+type conns interface {
+	// query runs a statement, and calls each for each of its rows.
+	query(ctx context.Context, each func(scanner) error, statement string, args ...any) error
+	// rehearse runs a statement, and rolls it back.
+	rehearse(ctx context.Context, statement string, args ...any) error
+	close() error
+}
 
-// complete stores outcomes, but for those whose rows are locked.
-func (db *database) complete(ctx context.Context, batch []finished) (locked []int64, err error) {
-	data, err := json.Marshal(batch)
+type scanner interface{ Scan(columns ...any) error }
+
+// query runs a statement, and scans each of its rows into the columns of a T.
+func query[T any](ctx context.Context, db *database, on conns, columns func(*T) []any, statement string, args ...any) (all []T, err error) {
+	err = db.untilFree(ctx, func() error {
+		all = nil
+		return on.query(ctx, func(row scanner) error {
+			all = append(all, *new(T))
+			return row.Scan(columns(&all[len(all)-1])...)
+		}, statement, args...)
+	})
+	if err != nil { // the commit, which comes after the rows, may have failed
+		return nil, err
+	}
+	return all, nil
+}
+
+// exec runs a statement that gives no rows, or rows of one number, and counts those.
+func (db *database) exec(ctx context.Context, on conns, statement string, args ...any) (int, error) {
+	rows, err := query(ctx, db, on, func(n *int64) []any { return []any{n} }, statement, args...)
+	return len(rows), err
+}
+
+// list returns a statement's argument for items, whose type always encodes.
+func list[T any](items []T) string {
+	data, err := json.Marshal(items)
 	if err != nil {
-		return nil, err
+		panic(err)
 	}
-	switch err := db.writes.QueryRowContext(ctx, db.completeSQL, db.args(string(data))...).Scan(&data); {
-	case errors.Is(err, sql.ErrNoRows):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	err = json.Unmarshal(data, &locked)
-	return locked, err
+	return string(data)
 }
 
-// A row is what a future needs of a job. One that is gone has only its number.
-type row struct {
-	job   int64
-	queue string
-	state rivertype.JobState
-	metadata
-}
+// A patience is the time-out of a statement that is run again and again. It is
+// short, so that a dead connection is soon given up, and grows with the time
+// that the last run took, so that a large statement gets through in the end.
+type patience time.Duration
 
-func (r row) id() ID { return newID(r.job, r.Nonce) }
-
-func (r row) isFinal() bool {
-	switch r.state {
-	case "", rivertype.JobStateCompleted, rivertype.JobStateCancelled, rivertype.JobStateDiscarded:
-		return true
-	}
-	return false
-}
-
-func (db *database) get(ctx context.Context, job int64) (row, error) {
-	rows, err := db.query(ctx, db.getSQL, job)
-	if len(rows) == 0 {
-		return row{job: job}, err
-	}
-	return rows[0], err
-}
-
-func (db *database) changed(ctx context.Context, jobs []int64) ([]row, error) {
-	data, err := json.Marshal(jobs)
-	if err != nil {
-		return nil, err
-	}
-	return db.query(ctx, db.changedSQL, string(data))
-}
-
-func (db *database) query(ctx context.Context, query string, arg any) (all []row, err error) {
-	rows, err := db.reads.QueryContext(ctx, query, db.args(arg)...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var r row
-		var metadata sql.RawBytes
-		if err := rows.Scan(&r.job, &r.queue, &r.state, &metadata); err != nil {
-			return nil, err
-		}
-		if len(metadata) > 0 && json.Unmarshal(metadata, &r.metadata) != nil {
-			r.Output = nil // which fails this job's future, and no other
-		}
-		all = append(all, r)
-	}
-	return all, rows.Err()
+func (p *patience) try(ctx context.Context, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(*p), 5*time.Second))
+	defer cancel()
+	began := time.Now()
+	err := f(ctx)
+	*p = patience(min(3*time.Since(began), 3*time.Minute))
+	return err
 }

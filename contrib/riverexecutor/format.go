@@ -1,10 +1,8 @@
 package riverexecutor
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -32,14 +30,14 @@ type task struct {
 	Input    []byte        `json:"input"`
 }
 
-// Kind is the same for every function, because River discards a lost job of a kind that its leader does not know.
+// Kind is the same for every function. It tells tasks from other jobs in the table.
 func (task) Kind() string { return "executor" }
 
 // maxWait is how long a claimed task may wait in an executor before it is given back.
 func (t task) maxWait() time.Duration { return min(max(t.Timeout, 5*time.Second), time.Minute) }
 
-// lease is how long after a claim the worker counts as lost.
-func (t task) lease() time.Duration { return t.maxWait() + t.Timeout + 5*time.Second }
+// deadline is how long after its claim a worker that has no lease counts as lost.
+func (t task) deadline() time.Duration { return t.maxWait() + t.Timeout + 5*time.Second }
 
 func hash(s string) string { return fmt.Sprintf("%.20x", sha256.Sum256([]byte(s))) }
 
@@ -51,6 +49,10 @@ type metadata struct {
 	Nonce  string   `json:"nonce"`
 	Output *outcome `json:"output,omitempty"`
 }
+
+// workerPrefix starts the name of every worker that has a lease. River's own
+// names, which workers with no lease go by, have no slash.
+const workerPrefix = "executor/"
 
 // An ID identifies a task, to [Func.Attach] in any process. It is never used twice.
 type ID string
@@ -80,7 +82,9 @@ const (
 	panicked  = "panicked"
 	timedOut  = "timed_out"
 	canceled  = "canceled"
-	unfit     = "unfit" // the input could not be decoded, or the result encoded
+	unfit     = "unfit" // a value could not be decoded, encoded or stored
+
+	undecoded = "undecoded" // never stored: the input waits for a worker that can decode it
 )
 
 // withMessage returns an outcome with the text of v. Package fmt survives a value whose methods panic.
@@ -112,26 +116,4 @@ func (o *outcome) err() error {
 		return invalid("%s", message)
 	}
 	return invalid("the task's outcome is of the unknown kind %.40q; upgrade this program", o.Kind)
-}
-
-// encode returns an input or a result as JSON. what says which, for the error.
-func encode[T any](what string, v T) ([]byte, error) {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(&v); err != nil {
-		return nil, fmt.Errorf("%s cannot be encoded: %w", what, err)
-	}
-	data := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
-	if len(data) > maxPayload {
-		return nil, fmt.Errorf("%s is too large: %d bytes of JSON, over the limit of 16 MiB; store it elsewhere, and pass its name", what, len(data))
-	}
-	return data, nil
-}
-
-func decode[T any](what string, data []byte) (v T, err error) {
-	if err := json.Unmarshal(data, &v); err != nil {
-		return *new(T), fmt.Errorf("the stored %s does not fit the type %T: %w", what, v, err)
-	}
-	return v, nil
 }

@@ -105,7 +105,7 @@ func TestWhatCannotBeStoredIsNamedAndHoldsUpNothingElse(t *testing.T) {
 			"input 1 cannot be encoded":                                 errOf(root.SubmitAll(r.ctx, c, []float64{1, math.Inf(1)})),
 			"the result cannot be encoded":                              errOf(submit(r, c, root, -1).Get(r.ctx)),
 			"the result is too large":                                   errOf(submit(r, c, long, len(most)+1).Get(r.ctx)),
-			"input does not fit the type float64":                       errOf(submit(r, c, riverexecutor.Define("root", same[string]), "nine").Get(r.ctx)),
+			"the key is empty":                                          errOf(echo.Submit(r.ctx, c, "", riverexecutor.Key(""))),
 			"stored result does not fit the type bool":                  errOf(submit(r, c, riverexecutor.Define[float64, bool]("root", nil), 9).Get(r.ctx)),
 			"the time-out is 0s":                                        errOf(riverexecutor.Define("f", same[int], riverexecutor.Timeout(0)).Submit(r.ctx, c, 1)),
 			"the year 10000":                                            errOf(echo.Submit(r.ctx, c, "", riverexecutor.At(time.Date(10000, 6, 1, 0, 0, 0, 0, time.UTC)))),
@@ -117,7 +117,7 @@ func TestWhatCannotBeStoredIsNamedAndHoldsUpNothingElse(t *testing.T) {
 			assert.ErrorIs(t, err, executor.ErrInvalid, want)
 			assert.ErrorContains(t, err, want)
 		}
-		assert.Equal(t, 4, r.count("true"), "SubmitAll stores all or none")
+		assert.Equal(t, 3, r.count("true"), "SubmitAll stores all or none")
 		assert.Equal(t, 3.0, get(r, submit(r, c, root, 9)))
 		assert.True(t, most == get(r, submit(r, c, echo, most)), "the largest input and result")
 	})
@@ -156,7 +156,7 @@ func TestAKeyIsOneTaskHoweverThatEnds(t *testing.T) {
 		assert.ErrorIs(t, errOf(again.Get(r.ctx)), context.Canceled)
 
 		for _, name := range names {
-			for _, key := range names {
+			for _, key := range names[1:] {
 				f := riverexecutor.Define[int, int](name, nil)
 				var results [2]int
 				var wg sync.WaitGroup
@@ -168,7 +168,7 @@ func TestAKeyIsOneTaskHoweverThatEnds(t *testing.T) {
 				assert.Equal(t, results[0], get(r, submit(r, clients[0], f, 2, riverexecutor.Key(key))))
 			}
 		}
-		assert.Equal(t, 1+len(names)*len(names), r.count("true"))
+		assert.Equal(t, 1+len(names)*len(names[1:]), r.count("true"))
 	})
 }
 
@@ -248,9 +248,7 @@ func TestCancelKeepsATaskFromStartingOrEndsItsContext(t *testing.T) {
 func TestSubmitTxStoresATaskOnlyIfTheTransactionCommits(t *testing.T) {
 	r := onPostgres(t)
 	c := r.open(riverexecutor.WithSchema("order")) // a reserved word
-	conn, err := pgx.Connect(r.ctx, r.database)
-	require.NoError(t, err)
-	defer conn.Close(bg)
+	conn := r.pgx()
 	go func() { _ = c.Serve(r.ctx, r.pool(1), 1, echo) }()
 	for _, commits := range []bool{false, true} {
 		tx, err := conn.Begin(r.ctx)
@@ -270,18 +268,16 @@ func TestSubmitTxStoresATaskOnlyIfTheTransactionCommits(t *testing.T) {
 	assert.ErrorIs(t, errOf(echo.SubmitTx(r.ctx, c, nil, "")), executor.ErrInvalid)
 }
 
-func TestATransactionThatSubmitsARunningTasksKeyHoldsUpNoOtherResult(t *testing.T) {
+func TestATransactionThatLocksARunningTaskHoldsUpNoOtherResult(t *testing.T) {
 	r := onPostgres(t)
 	f, starts, release := gated("f")
 	r.serve(f, echo)
 	c := r.open()
 	keyed := submit(r, c, f, "first", riverexecutor.Key("k"))
 	r.until("it runs", func() bool { return starts.Load() == 1 })
-	conn, err := pgx.Connect(r.ctx, r.database)
-	require.NoError(t, err)
-	defer conn.Close(bg)
+	conn := r.pgx()
 	require.NoError(t, pgx.BeginFunc(r.ctx, conn, func(tx pgx.Tx) error {
-		_, err := f.SubmitTx(r.ctx, c, tx, "second", riverexecutor.Key("k"))
+		_, err := tx.Exec(r.ctx, "SELECT FROM executor.river_job FOR UPDATE") // as an earlier release's SubmitTx of its key does
 		release()
 		for _, s := range numbers(20) {
 			assert.Equal(t, s, get(r, submit(r, c, echo, s)))
@@ -289,6 +285,25 @@ func TestATransactionThatSubmitsARunningTasksKeyHoldsUpNoOtherResult(t *testing.
 		return err
 	}))
 	assert.Equal(t, "first", get(r, keyed))
+}
+
+func TestATransactionThatSubmitsADelayedTasksKeyDelaysNoTask(t *testing.T) {
+	t.Parallel()
+	r := onPostgres(t)
+	c, soon := r.open(), riverexecutor.At(time.Now().Add(time.Second))
+	keyed, other := submit(r, c, echo, "first", soon, riverexecutor.Key("k")), submit(r, c, echo, "other", soon)
+	var fresh riverexecutor.ID
+	require.NoError(t, pgx.BeginFunc(r.ctx, r.pgx(), func(tx pgx.Tx) (err error) {
+		fresh, err = echo.SubmitTx(r.ctx, c, tx, "fresh", riverexecutor.Key("new"))
+		require.NoError(t, err)
+		id, err := echo.SubmitTx(r.ctx, c, tx, "second", riverexecutor.Key("k"))
+		assert.Equal(t, keyed.ID, id)
+		r.serve(echo)
+		assert.Equal(t, "other", get(r, other))
+		assert.Equal(t, "first", get(r, keyed))
+		return err
+	}))
+	assert.Equal(t, "fresh", get(r, attach(r, c, echo, fresh)))
 }
 
 func TestACancelThatIsCommittedFirstWinsThoughTheWorkerHasNotHeard(t *testing.T) {

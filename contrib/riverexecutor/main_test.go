@@ -6,15 +6,19 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -32,12 +36,13 @@ var (
 	sharedServer = sync.OnceValues(func() (_ *pgtest.Server, err error) { shared, err = pgtest.Start(); return shared, err })
 )
 
-// TestMain lets the test binary stand in for other processes: see faults_test.go.
+// TestMain lets the test binary stand in for other processes: see process_test.go.
 func TestMain(m *testing.M) {
-	if role := os.Getenv("ROLE"); role != "" {
-		play(role, os.Getenv("DATABASE"), os.Getenv("NOTES"))
+	if part := os.Getenv("PART"); part != "" {
+		play(os.Getenv("DATABASE"), part)
 		return
 	}
+	must(flag.Set("test.parallel", "6")) // they mostly wait; the command line is read later, and wins
 	goleak.VerifyTestMain(stopsServer{m})
 }
 
@@ -65,12 +70,16 @@ type rig struct {
 	t        *testing.T
 	ctx      context.Context // ends when the test has hung
 	database string
+	dir      string
+
+	options     []riverexecutor.Option // for the clients that it opens from now on
+	supervisors []func()
 }
 
 func newRig(t *testing.T, database string) *rig {
-	ctx, cancel := context.WithTimeout(bg, 8*time.Minute)
+	ctx, cancel := context.WithTimeout(bg, 3*time.Minute)
 	t.Cleanup(cancel)
-	return &rig{t, ctx, database}
+	return &rig{t: t, ctx: ctx, database: database, dir: t.TempDir()}
 }
 
 func onSQLite(t *testing.T) *rig { return newRig(t, filepath.Join(t.TempDir(), "tasks.db")) }
@@ -102,7 +111,7 @@ func together(t *testing.T, tests map[string]func(*testing.T)) {
 func (r *rig) isPostgres() bool { return strings.HasPrefix(r.database, "postgres") }
 
 func (r *rig) open(opts ...riverexecutor.Option) *riverexecutor.Client {
-	c, err := riverexecutor.Open(r.ctx, r.database, append(opts, quiet)...)
+	c, err := riverexecutor.Open(r.ctx, r.database, slices.Concat([]riverexecutor.Option{quiet}, r.options, opts)...)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { assert.NoError(r.t, c.Close()) })
 	return c
@@ -129,8 +138,10 @@ func (r *rig) serve(fns ...riverexecutor.Handler) (stop func()) {
 }
 
 // sql returns a connection on which river_job is the tasks' table.
-func (r *rig) sql() *sql.DB {
-	driver, source := "sqlite", r.database+"?_pragma=busy_timeout(60000)"
+func (r *rig) sql() *sql.DB { return r.sqlWaiting(time.Minute) }
+
+func (r *rig) sqlWaiting(forLock time.Duration) *sql.DB {
+	driver, source := "sqlite", fmt.Sprintf("%s?_pragma=busy_timeout(%d)", r.database, forLock.Milliseconds())
 	if r.isPostgres() {
 		driver, source = "pgx", r.database+"&search_path=executor"
 	}
@@ -138,6 +149,14 @@ func (r *rig) sql() *sql.DB {
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { db.Close() })
 	return db
+}
+
+func (r *rig) pgx() *pgx.Conn {
+	url, _, _ := strings.Cut(r.database, "&pool_")
+	conn, err := pgx.Connect(r.ctx, url)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { conn.Close(bg) })
+	return conn
 }
 
 func (r *rig) exec(statement string) {

@@ -51,15 +51,13 @@ func TestATaskThatTheExecutorDoesNotStartGoesBackWithItsAttempts(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		var offers, runs atomic.Int32
 		f := riverexecutor.Define("f", func(context.Context, int) (int32, error) { return runs.Add(1), nil }, riverexecutor.Timeout(5*time.Second))
-		stopped := r.pool(1)
-		stopped.ShutdownNow()
 		var kept executor.Task
 		r.serveOn(executor.ExecutorFunc(func(task executor.Task) error {
 			switch offers.Add(1) {
 			case 1, 2:
 				return executor.ErrSaturated
 			case 3:
-				return stopped.ExecuteTask(task)
+				task.Drop(executor.ErrDiscarded)
 			case 4:
 				task.Drop(executor.ErrStopped)
 			case 5:
@@ -82,10 +80,11 @@ func TestCloseEndsWaitingFuturesAndLeavesTheirTasks(t *testing.T) {
 		running, waiting := submit(r, c, f, "running"), submit(r, c, echo, "waiting")
 		go func() { served <- c.Serve(r.ctx, r.pool(1), 1, f) }()
 		r.until("it runs", func() bool { return starts.Load() == 1 })
-		running.OnDone(func(string, error) { release() })
+		time.AfterFunc(100*time.Millisecond, release)
 		require.NoError(t, c.Close())
+		assert.Equal(t, "running", get(r, running))
 		for _, err := range []error{
-			running.Err(), waiting.Err(), <-served, c.Serve(r.ctx, r.pool(1), 1, f), errOf(echo.Submit(r.ctx, c, "")), errOf(echo.Attach(r.ctx, c, waiting.ID)),
+			waiting.Err(), <-served, c.Serve(r.ctx, r.pool(1), 1, f), errOf(echo.Submit(r.ctx, c, "")), errOf(echo.Attach(r.ctx, c, waiting.ID)),
 		} {
 			assert.ErrorIs(t, err, riverexecutor.ErrClosed)
 		}
@@ -120,20 +119,17 @@ func TestServeNamesABadArgument(t *testing.T) {
 	})
 }
 
-func TestAStartThatFailsHalfwayCostsNoTaskAnything(t *testing.T) {
+func TestAStartThatFailsCostsNoTaskAnything(t *testing.T) {
 	r := onPostgres(t)
 	c, other := r.open(), riverexecutor.Define("other", same[string])
 	futures := []*riverexecutor.Future[string]{submit(r, c, echo, "kept"), submit(r, c, other, "kept")}
 	r.exec(`
-		CREATE FUNCTION only_one() RETURNS trigger AS $$ BEGIN
-			IF EXISTS (SELECT FROM executor.river_queue) THEN PERFORM pg_sleep(1); RAISE 'no second queue'; END IF;
-			RETURN NEW;
-		END $$ LANGUAGE plpgsql;
-		CREATE TRIGGER only_one BEFORE INSERT ON river_queue FOR EACH ROW EXECUTE FUNCTION only_one()`)
+		CREATE FUNCTION refuse() RETURNS trigger AS $$ BEGIN RAISE 'no lease'; END $$ LANGUAGE plpgsql;
+		CREATE TRIGGER refuse BEFORE INSERT ON executor_lease FOR EACH ROW EXECUTE FUNCTION refuse()`)
 	p := r.pool(2)
-	assert.ErrorContains(t, c.Serve(r.ctx, p, 1, echo, other), "no second queue")
+	assert.ErrorContains(t, c.Serve(r.ctx, p, 1, echo, other), "no lease")
 	assert.Zero(t, p.Stats().Submitted)
-	r.exec("DROP TRIGGER only_one ON river_queue")
+	r.exec("DROP TRIGGER refuse ON executor_lease")
 	r.serve(echo, other)
 	for _, f := range futures {
 		assert.Equal(t, "kept", get(r, f))

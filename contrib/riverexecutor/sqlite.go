@@ -3,12 +3,14 @@ package riverexecutor
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -19,15 +21,26 @@ import (
 )
 
 func openSQLite(ctx context.Context, path string, c config) (*database, error) {
-	db, err := connectSQLite(path)
+	connector, err := sqliteConnector(path)
 	if err != nil {
 		return nil, fmt.Errorf("riverexecutor: opening %q: %w", path, err)
 	}
-	driver := riversqlite.New(db.writes)
-	db.newRiver = func(config *river.Config) (riverClient, error) { return river.NewClient(driver, config) }
-	db.river, err = db.newRiver(c.forInserts())
+	// There is one writer at a time in any case. Reads have a connection of their own, so as not to wait for it.
+	reads, writes := newSQLiteConn(connector), newSQLiteConn(connector)
+	db := &database{
+		statements: sqliteStatements, reads: reads, writes: writes,
+		close: func() error { return errors.Join(reads.close(), writes.close()) },
+		engine: engine{
+			connect:   func() (conns, error) { return newSQLiteConn(connector), nil },
+			listen:    func(context.Context, map[string]func([]byte)) {},
+			faultOf:   sqliteFault,
+			pollEvery: 10 * time.Millisecond, pollEach: 60 * time.Microsecond, fetchEvery: 25 * time.Millisecond,
+		},
+	}
+	driver := riversqlite.New(writes.db)
+	db.river, err = river.NewClient(driver, c.riverConfig())
 	if err == nil {
-		err = db.retry(ctx, func() error { return migrateSQLite(ctx, db.writes, driver, c) })
+		err = db.untilFree(ctx, func() error { return migrateSQLite(ctx, writes.db, driver, c) })
 	}
 	if err != nil {
 		return nil, errors.Join(failure(ctx, fmt.Sprintf("opening %q", path), err), db.close())
@@ -35,51 +48,47 @@ func openSQLite(ctx context.Context, path string, c config) (*database, error) {
 	return db, nil
 }
 
-func connectSQLite(path string) (*database, error) {
+func sqliteConnector(path string) (driver.Connector, error) {
 	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	// SQLite's own error would not say why it cannot open a file. An existing one is not opened
-	// here, since closing it would release the locks that this process has on it.
-	info, err := os.Stat(path)
-	if errors.Is(err, os.ErrNotExist) {
-		_, err = os.Stat(filepath.Dir(path))
-	} else if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("it is a directory or a device; name a file")
+	if err == nil {
+		err = createPrivate(path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	// A deferred transaction that turns to writing fails at once if another has written, whatever the busy time-out.
+	// A deferred transaction that turns to writing fails at once if another has
+	// written, whatever the busy time-out. That time-out is short, and untilFree
+	// does the waiting: SQLite's own wait ignores the context, and tries so seldom
+	// that busy writers could keep a heartbeat out.
 	uri := url.URL{
 		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)",
+		RawQuery: "_txlock=immediate&_pragma=busy_timeout(8)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)",
 	}
-	db := &database{
-		isBusy: isBusy, pollEvery: 10 * time.Millisecond, pollEach: 60 * time.Microsecond, fetchEvery: 25 * time.Millisecond,
-		getSQL: `SELECT id, queue, state, json(metadata) FROM river_job WHERE id = ?`,
-		changedSQL: `
-			SELECT wanted.value, '', coalesce(state, ''), CASE WHEN finalized_at IS NOT NULL THEN json(metadata) END
-			FROM json_each(?) AS wanted LEFT JOIN river_job ON river_job.id = wanted.value
-			WHERE state IS NULL OR state IN ('running', 'completed', 'cancelled', 'discarded')`,
-		completeSQL: `
-			UPDATE river_job
-			SET state = 'completed', finalized_at = datetime('now', 'subsec'), metadata = jsonb_set(metadata, '$.output',
-				jsonb(iif(metadata -> 'cancel_attempted_at' IS NULL, finished.value -> 'output', '{"kind": "canceled"}')))
-			FROM json_each(?) AS finished
-			WHERE river_job.id = finished.value ->> 'id' AND finalized_at IS NULL`,
+	return sqlite.NewConnector(uri.String())
+}
+
+// creating is held by createPrivate. Closing a file releases every lock that the
+// process has on it, so SQLite must not open one that is still being created.
+var creating sync.Mutex
+
+// createPrivate creates a missing file for its owner alone. SQLite gives the
+// -wal and -shm files the same mode. Its own error would not say why it cannot
+// open a file.
+func createPrivate(path string) error {
+	creating.Lock()
+	defer creating.Unlock()
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, os.ErrNotExist):
+	case err == nil && !info.Mode().IsRegular():
+		return errors.New("it is a directory or a device; name a file")
+	default:
+		return err
 	}
-	// There is one writer at a time in any case. Reads have a connection of their own, so as not to wait for it.
-	for _, pool := range []**sql.DB{&db.writes, &db.reads} {
-		*pool, err = sql.Open("sqlite", uri.String())
-		if err != nil {
-			return nil, err
-		}
-		(*pool).SetMaxOpenConns(1)
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
 	}
-	db.close = func() error { return errors.Join(db.reads.Close(), db.writes.Close()) }
-	return db, nil
+	return file.Close()
 }
 
 // migrateSQLite uses one transaction as the lock that River's migrations lack.
@@ -97,10 +106,23 @@ func migrateSQLite(ctx context.Context, db *sql.DB, driver *riversqlite.Driver, 
 	if _, err := migrator.MigrateTx(ctx, tx, rivermigrate.DirectionUp, nil); err != nil {
 		return err
 	}
+	const leases = `CREATE TABLE IF NOT EXISTS executor_lease (worker text PRIMARY KEY, lease_ns integer NOT NULL, renewed_ms integer NOT NULL)`
+	if _, err := tx.ExecContext(ctx, leases); err != nil {
+		return err
+	}
 	return tx.Commit()
 }
 
-func isBusy(err error) bool {
-	var e *sqlite.Error
-	return errors.As(err, &e) && e.Code()&0xff == sqlite3.SQLITE_BUSY
+func sqliteFault(err error) fault {
+	answer, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return noAnswer
+	}
+	switch answer.Code() & 0xff {
+	case sqlite3.SQLITE_BUSY:
+		return busy
+	case sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_ERROR:
+		return refused
+	}
+	return unable
 }

@@ -2,67 +2,124 @@ package riverexecutor
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
-	"github.com/riverqueue/river/rivertype"
+	"github.com/executor/executor/internal/observe"
+	"github.com/executor/executor/internal/shrink"
 )
 
 // A watcher ends a client's futures, from one goroutine. The rows are the truth, and it reads them all
 // from time to time. A hint, which may be lost, has it read some sooner.
 type watcher struct {
 	*Client
-	wake   chan struct{}
-	listen func() // starts listening for hints, once
+	wake  signal
+	start func() // starts its goroutines, once
 
 	mu       sync.Mutex
-	waiters  map[int64][]*waiter // by job; nil once closed
+	closed   bool
+	waiters  shrink.Map[int64, []*waiter] // by job
+	newest   []int64                      // the last few jobs added, at lastAdd and before
+	lastAdd  time.Time
 	hints    map[int64]bool
 	toCancel map[ID]bool // tasks whose Cancel did not reach the database
 }
 
-// A waiter is a future, without its type.
+// A waiter refers to a future weakly, so that one that nobody can observe is
+// collected, and then no longer polled for.
 type waiter struct {
-	id       ID
-	start    func() bool
-	drop     func(error) bool
-	complete func(*outcome)
+	id      ID
+	promise func() anyPromise // nil once it has been collected
+	pinned  anyPromise        // set once there is an observer who may not hold the future
+	cleanup runtime.Cleanup
+	index   int // among its job's waiters
+}
+
+// anyPromise is a promise, without its type.
+type anyPromise interface {
+	update(ID, row)
+	Drop(error) bool
 }
 
 const (
-	maxRead   = 5000        // jobs in one query
-	queryTime = time.Minute // after which a connection counts as dead
-	retryTime = 250 * time.Millisecond
+	maxRead   = 5000 // jobs in one query
+	maxNewest = 32
 )
 
 func newWatcher(c *Client) *watcher {
-	w := &watcher{Client: c, wake: make(chan struct{}, 1), waiters: map[int64][]*waiter{}, hints: map[int64]bool{}, toCancel: map[ID]bool{}}
-	w.listen = sync.OnceFunc(func() {
+	w := &watcher{Client: c, wake: newSignal(), hints: map[int64]bool{}, toCancel: map[ID]bool{}}
+	w.start = sync.OnceFunc(func() {
 		go w.run()
-		if c.db.listen != nil {
-			c.users.Go(func() { c.db.listen(c.life, w.hint) })
-		}
+		c.calls.users.Go(func() { c.db.listen(c.calls.life, map[string]func([]byte){topicEnded: w.onEnded}) })
 	})
 	return w
 }
 
-// add is for a caller that is using the client.
-func (w *watcher) add(f *waiter) {
-	w.mu.Lock()
-	if w.waiters == nil {
-		w.mu.Unlock()
-		f.drop(ErrClosed)
-		return
+// watch has w end a future that has not yet been shared. The caller is using the client.
+func watch[T any](w *watcher, id ID, p promise[T]) {
+	ref := weak.Make(p.Promise)
+	f := &waiter{id: id, promise: func() anyPromise {
+		if p := ref.Value(); p != nil {
+			return promise[T]{p}
+		}
+		return nil
+	}}
+	observe.Notify(p.Promise, func() { w.pin(f) })
+	f.cleanup = runtime.AddCleanup(p.Promise, w.forget, f)
+	if !w.add(f) {
+		f.cleanup.Stop()
+		p.Drop(ErrClosed)
 	}
-	first := len(w.waiters) == 0
-	w.waiters[f.id.job()] = append(w.waiters[f.id.job()], f)
-	w.mu.Unlock()
-	w.listen()
-	if first {
-		w.signal()
+}
+
+func (w *watcher) add(f *waiter) bool {
+	w.start()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return false
+	}
+	job := f.id.job()
+	f.index = len(w.waiters.Get(job))
+	w.waiters.Set(job, append(w.waiters.Get(job), f))
+	w.newest, w.lastAdd = append(w.newest[max(len(w.newest)-maxNewest+1, 0):], job), time.Now()
+	w.wake.send()
+	return true
+}
+
+func (w *watcher) pin(f *waiter) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f.pinned = f.promise()
+}
+
+// forget removes a future that has ended or been collected.
+func (w *watcher) forget(f *waiter) {
+	f.cleanup.Stop() // or the cleanup would keep a pinned promise for ever
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	job := f.id.job()
+	all := w.waiters.Get(job)
+	switch last := len(all) - 1; {
+	case f.index > last || all[f.index] != f: // it has been removed already
+	case last == 0:
+		w.waiters.Delete(job)
+	default:
+		all[last].index = f.index
+		all[f.index], all[last] = all[last], nil
+		w.waiters.Set(job, all[:last])
+	}
+}
+
+func (w *watcher) onEnded(notification []byte) {
+	var jobs []int64
+	if json.Unmarshal(notification, &jobs) == nil {
+		w.hint(jobs...)
 	}
 }
 
@@ -71,79 +128,126 @@ func (w *watcher) hint(jobs ...int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, job := range jobs {
-		if w.waiters[job] != nil {
+		if w.waiters.Get(job) != nil {
 			w.hints[job] = true
-			w.signal()
+			w.wake.send()
 		}
-	}
-}
-
-func (w *watcher) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
 	}
 }
 
 func (w *watcher) close() {
 	w.mu.Lock()
 	waiters := w.waiters
-	w.waiters = nil
+	w.closed, w.waiters = true, shrink.Map[int64, []*waiter]{}
 	w.mu.Unlock()
-	for _, all := range waiters {
+	for all := range waiters.Values {
 		for _, f := range all {
-			f.drop(ErrClosed)
+			f.cleanup.Stop()
+			if p := f.promise(); p != nil {
+				p.Drop(ErrClosed)
+			}
 		}
 	}
 }
 
 // run is the watcher's goroutine. Close does not wait for it, so that a callback may call Close.
 func (w *watcher) run() {
+	life := w.calls.life
 	defer func() {
-		if w.life.Err() == nil { // a callback has called Goexit
+		if life.Err() == nil { // a callback has called Goexit
 			go w.run()
 		}
 	}()
-	var poll <-chan time.Time // nil while no future waits
-	for away := false; ; {
-		w.mu.Lock()
-		if poll == nil && len(w.waiters) > 0 {
-			poll = time.After(w.db.pollEvery + time.Duration(len(w.waiters))*w.db.pollEach)
+	var (
+		limit     patience
+		trouble   = complaint{log: w.log, message: "results cannot be read; futures go on waiting"}
+		poll      <-chan time.Time // nil while there is nothing to poll for
+		polledAll time.Time
+	)
+	for {
+		if poll == nil && !w.isIdle() {
+			poll = time.After(w.db.pollEvery)
 		}
-		w.mu.Unlock()
+		var jobs []int64
 		select {
-		case <-w.life.Done():
+		case <-life.Done():
 			return
 		case <-w.wake:
+			jobs = w.takeHints()
 		case <-poll:
 			poll = nil
+			w.cancelAgain()
+			jobs = w.toPoll(&polledAll)
 		}
-		err := w.look(poll == nil)
-		if err != nil && !away && w.life.Err() == nil {
-			w.log.Warn("riverexecutor: results cannot be read; futures go on waiting", "error", err)
+		if len(jobs) == 0 {
+			continue
 		}
-		away = err != nil
-		if away {
-			pause(w.life, retryTime)
+		err := w.look(life, &limit, jobs)
+		trouble.note(life, err)
+		if err != nil {
+			pause(life, retryTime)
+		} else if poll != nil && len(jobs) > 10 { // results are coming thick and fast, so fewer and larger queries will do
+			pause(life, 20*time.Millisecond)
 		}
 	}
 }
 
-// look reads the jobs that have been hinted at, or all, and tells their futures.
-func (w *watcher) look(all bool) error {
+func (w *watcher) isIdle() bool {
 	w.mu.Lock()
-	jobs, toCancel := slices.Collect(maps.Keys(w.hints)), slices.Collect(maps.Keys(w.toCancel))
-	if all {
-		jobs = slices.Collect(maps.Keys(w.waiters))
+	defer w.mu.Unlock()
+	return w.waiters.Len() == 0 && len(w.toCancel) == 0
+}
+
+func (w *watcher) takeHints() []int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.hints) == 0 {
+		return nil
 	}
-	w.hints, w.toCancel = map[int64]bool{}, map[ID]bool{}
-	w.mu.Unlock()
-	for _, id := range toCancel {
-		w.cancel(id)
+	jobs := slices.Collect(maps.Keys(w.hints))
+	w.hints = map[int64]bool{}
+	return jobs
+}
+
+// toPoll returns all the jobs that have a future, if their number allows that
+// so soon after last, which it then sets. Otherwise it returns the newest, so
+// that a short task's round trip does not grow with the futures that wait.
+func (w *watcher) toPoll(last *time.Time) (jobs []int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(*last) >= w.db.pollEvery+time.Duration(w.waiters.Len())*w.db.pollEach {
+		*last = time.Now()
+		for all := range w.waiters.Values {
+			jobs = append(jobs, all[0].id.job())
+		}
+	} else if time.Since(w.lastAdd) < time.Second {
+		jobs = slices.DeleteFunc(slices.Clone(w.newest), func(job int64) bool { return w.waiters.Get(job) == nil })
 	}
+	return jobs
+}
+
+// lookOnceMore gives the futures the results that a drain has stored, before
+// Close ends them.
+func (w *watcher) lookOnceMore() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = w.look(ctx, new(patience), w.toPoll(new(time.Time))) // those that it misses get ErrClosed
+}
+
+// look reads jobs, and tells their futures.
+func (w *watcher) look(ctx context.Context, limit *patience, jobs []int64) error {
 	slices.Sort(jobs)
 	for some := range slices.Chunk(jobs, maxRead) {
-		rows, err := w.read(some)
+		var rows []row
+		err := limit.try(ctx, func(ctx context.Context) error {
+			ctx, done, err := w.use(ctx)
+			if err != nil {
+				return err
+			}
+			defer done()
+			rows, err = w.db.changed(ctx, some)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -151,87 +255,20 @@ func (w *watcher) look(all bool) error {
 			w.tell(r)
 		}
 	}
-	if !all && len(jobs) > 10 { // results are coming thick and fast, so fewer and larger queries will do
-		pause(w.life, 20*time.Millisecond)
-	}
 	return nil
-}
-
-func (w *watcher) read(jobs []int64) ([]row, error) {
-	ctx, done, err := w.use(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	ctx, cancel := context.WithTimeout(ctx, queryTime)
-	defer cancel()
-	return w.db.changed(ctx, jobs)
 }
 
 // tell passes a row on to its futures, and forgets each once it has ended.
 func (w *watcher) tell(r row) {
 	w.mu.Lock()
-	waiters := w.waiters[r.job]
+	waiters := slices.Clone(w.waiters.Get(r.job))
 	w.mu.Unlock()
 	for _, f := range waiters {
+		if p := f.promise(); p != nil {
+			p.update(f.id, r)
+		}
 		if r.isFinal() {
-			f.end(r)
-		} else {
-			f.start()
+			w.forget(f)
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !r.isFinal() || w.waiters == nil {
-		return
-	}
-	w.waiters[r.job] = w.waiters[r.job][len(waiters):]
-	if len(w.waiters[r.job]) == 0 {
-		delete(w.waiters, r.job)
-	}
-	if len(w.waiters) == 0 {
-		w.waiters = map[int64][]*waiter{} // a map does not shrink
-	}
-}
-
-// end ends the future as a final row says.
-func (f *waiter) end(r row) {
-	switch {
-	case r.id() != f.id:
-		f.drop(fmt.Errorf("%w: %s has been removed", ErrNotFound, f.id))
-	case r.state == rivertype.JobStateCancelled:
-		f.drop(context.Canceled)
-	case r.state == rivertype.JobStateDiscarded:
-		f.start()
-		f.drop(ErrWorkerLost)
-	case r.Output == nil:
-		f.drop(invalid("task %s was completed with no result that this program can read", f.id))
-	default:
-		f.complete(r.Output)
-	}
-}
-
-// cancel asks River to cancel a task, and reports whether that is now so. If the database is away, it asks again later.
-func (w *watcher) cancel(id ID) (cancelled bool) {
-	ctx, done, err := w.use(context.Background())
-	if err != nil {
-		return false
-	}
-	defer done()
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	r, err := w.db.get(ctx, id.job())
-	if err == nil && r.id() == id { // after a restore, the number may be another task's
-		var job *rivertype.JobRow
-		job, err = w.db.river.JobCancel(ctx, r.job)
-		cancelled = err == nil && job.State == rivertype.JobStateCancelled
-	}
-	if err != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.toCancel[id] = true
-		return false
-	}
-	w.hint(r.job) // for the job's other futures
-	return cancelled
 }

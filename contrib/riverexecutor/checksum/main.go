@@ -53,10 +53,9 @@ func main() {
 	}
 }
 
-// hasher returns the function, with a time-out for a file of that size. The shorter that is, the sooner
-// a killed worker's task runs again. The path is bytes, since it may not be UTF-8.
+// hasher returns the function, with a time-out for a file of that size. The path is bytes, since it may not be UTF-8.
 func hasher(size int64) *riverexecutor.Func[[]byte, []byte] {
-	return riverexecutor.Define("sha256", hash, riverexecutor.Timeout(10*time.Second+time.Duration(size>>20)*time.Second))
+	return riverexecutor.Define("sha256", hash, riverexecutor.Timeout(time.Minute+time.Duration(size>>20)*time.Second))
 }
 
 func hash(ctx context.Context, path []byte) ([]byte, error) {

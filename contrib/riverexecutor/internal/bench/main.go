@@ -4,11 +4,14 @@
 // Run it with nothing else running:
 //
 //	go run -C contrib/riverexecutor ./internal/bench
+//
+// With -against COMMIT it measures this checkout beside that commit instead.
 package main
 
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -69,11 +72,17 @@ type figures struct{ roundTrip, batch time.Duration }
 
 func main() {
 	if database := os.Getenv("BENCH_WORKER"); database != "" {
-		defer serve(database, 8, waits)()
+		defer serve(database, 8, 8, waits)()
 		fmt.Println()
 		must(io.Copy(io.Discard, os.Stdin))
 		return
 	}
+	if database := os.Getenv("BENCH_SHAPES"); database != "" {
+		printShapes(database)
+		return
+	}
+	against := flag.String("against", "", "measure beside this `commit`, and not beside River")
+	flag.Parse()
 	server, dir := must(pgtest.Start()), must(os.MkdirTemp("", "bench"))
 	defer os.RemoveAll(dir)
 	defer server.Close()
@@ -85,7 +94,7 @@ func main() {
 		}
 		rows[row] += " " + fmt.Sprintf(format, args...) + " |"
 	}
-	for _, e := range []engine{
+	engines := []engine{
 		{func() string { return must(server.NewDatabase(bg)) }, func(url string) figures {
 			pool := must(pgxpool.New(bg, url))
 			defer pool.Close()
@@ -97,11 +106,17 @@ func main() {
 			db.SetMaxOpenConns(1)
 			return alone(riversqlite.New(db))
 		}},
-	} {
+	}
+	if *against != "" {
+		race(*against, dir, engines)
+		return
+	}
+	for _, e := range engines {
 		share := idle(e.database()) // first, while the server has no other database to vacuum
+		served := idleFunctions(e.database())
 		var ourTrips, theirTrips, ourBatches, theirBatches []time.Duration
 		for range runs {
-			a, b := ours(e.database()), e.alone(e.database())
+			a, b := ours(e.database(), width, width), e.alone(e.database())
 			ourTrips, ourBatches = append(ourTrips, a.roundTrip), append(ourBatches, a.batch)
 			theirTrips, theirBatches = append(theirTrips, b.roundTrip), append(theirBatches, b.batch)
 		}
@@ -111,6 +126,7 @@ func main() {
 		add("tasks a second: ours with results, River's with none, and the ratio", "%.0f, %.0f, **%.2f**", a, b, a/b)
 		add("tasks a second that wait 100 ms, on 1, 2 and 4 processes of 8", "%.0f, %.0f, %.0f", scale(e.database(), 1), scale(e.database(), 2), scale(e.database(), 4))
 		add("share of a core for 5,000 idle futures", "%.1f%%", 100*share)
+		add("share of a core for a worker with 50 idle functions", "%.1f%%", 100*served)
 	}
 	fmt.Println("| | PostgreSQL | SQLite |\n|---|--:|--:|")
 	for _, row := range order {
@@ -142,10 +158,10 @@ func open(database string) *riverexecutor.Client {
 	return must(riverexecutor.Open(bg, database, riverexecutor.WithLogger(quiet)))
 }
 
-func serve(database string, n int, f riverexecutor.Handler) (stop func()) {
-	c, pool, served := open(database), executor.NewFixedPool(n), make(chan error)
+func serve(database string, n, workers int, fns ...riverexecutor.Handler) (stop func()) {
+	c, pool, served := open(database), executor.NewFixedPool(workers), make(chan error)
 	ctx, cancel := context.WithCancel(bg)
-	go func() { served <- c.Serve(ctx, pool, n, f) }()
+	go func() { served <- c.Serve(ctx, pool, n, fns...) }()
 	return func() { cancel(); check(<-served); check(c.Close()); check(pool.Close()) }
 }
 
@@ -169,8 +185,8 @@ func all(c *riverexecutor.Client, f *riverexecutor.Func[int, int], n int) {
 }
 
 // ours submits from another client than the one that serves, so that results come only by way of the database.
-func ours(database string) figures {
-	defer serve(database, width, double)()
+func ours(database string, n, workers int) figures {
+	defer serve(database, n, workers, double)()
 	c := open(database)
 	defer c.Close()
 	return measure(func(n int) { expect(must(double.Submit(bg, c, n)), n) }, func() { all(c, double, tasks) })
@@ -230,21 +246,4 @@ func scale(database string, processes int) float64 {
 	}
 	const n = 640
 	return n / timed(func() { all(c, waits, n) }).Seconds()
-}
-
-// idle returns the share of a core that the whole machine uses while futures wait, so the server counts too. It needs Linux.
-func idle(database string) float64 {
-	c := open(database)
-	defer c.Close()
-	must(double.SubmitAll(bg, c, upTo(tasks)))
-	used := func() time.Duration {
-		var user, nice, system time.Duration
-		must(fmt.Sscanf(string(must(os.ReadFile("/proc/stat"))), "cpu %d %d %d", &user, &nice, &system))
-		return (user + nice + system) * 10 * time.Millisecond
-	}
-	const period = 20 * time.Second
-	time.Sleep(time.Second)
-	before := used()
-	time.Sleep(period)
-	return float64(used()-before) / float64(period)
 }

@@ -1,0 +1,241 @@
+package riverexecutor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/executor/executor"
+)
+
+// see sees a claim through: it runs the task or gives it back, stores which it
+// was, and makes room for the next.
+func (w *worker) see(c *claim) {
+	defer w.release(c)
+	a := &attempt{worker: w, claim: c, pass: &pass{id: newID(c.Job, c.nonce), alone: c.lost >= maxAttempts-1}}
+	end := a.decide()
+	w.unended.Done()
+	w.store(end)
+	process.leave(a.pass) // only now, since a crash before the store would count against the task
+	w.unstored.Done()
+
+	switch {
+	case a.started:
+		select {
+		case <-a.done:
+		case <-w.storing.Done():
+		}
+	case a.rejected: // without a pause, the whole queue would be claimed and rejected at full speed
+		c.cancel(nil)
+		pause(w.serving, retryTime)
+	}
+}
+
+// An attempt is a claim on its way through the executor. The claim's goroutine
+// makes every decision, since the executor may block and the function may never
+// return. The executor's goroutine runs only call.
+type attempt struct {
+	*worker
+	*claim
+	task
+	pass *pass
+
+	started, rejected bool
+
+	arrived chan context.Context // call sends the executor's context, and then waits for start
+	start   chan time.Time       // the deadline; a task that has gone back never gets one
+	decided atomic.Bool          // set by the function's return or its time-out, whichever is first
+	done    chan struct{}        // closed when the executor has ended the task
+
+	// These may be read once done is closed.
+	outcome outcome
+	err     error
+}
+
+// decide returns what is to become of the job.
+func (a *attempt) decide() change {
+	if err := json.Unmarshal(a.args, &a.task); err != nil || a.Version != version {
+		return a.leaveToOthers(errors.Join(fmt.Errorf("the task is not stored in format v%d", version), err))
+	}
+	a.args = nil
+	switch entered, mustWait := process.enter(a.serving, a.pass); {
+	case mustWait:
+		a.rejected = true
+		return a.change(rivertype.JobStateScheduled, a.lost)
+	case !entered:
+		return a.goBack()
+	}
+
+	a.arrived, a.start, a.done = make(chan context.Context), make(chan time.Time), make(chan struct{})
+	go func() { // the executor may block, or run the function here
+		executor.Go(withPass(a.ctx, a.pass), a.exec, a.call).OnDone(a.onDone)
+	}()
+	select {
+	case ctx := <-a.arrived:
+		return a.run(ctx)
+	case <-a.done:
+		a.rejected = true
+		if errors.Is(a.err, executor.ErrShutdown) {
+			a.startDrain(fmt.Errorf("riverexecutor: serving has stopped: %w", a.err))
+		}
+	case <-time.After(a.maxWait()):
+	case <-a.ctx.Done():
+	case <-a.serving.Done():
+	}
+	a.cancel(nil)
+	return a.goBack()
+}
+
+// run counts the attempt, starts the function, and waits for its end. ctx is
+// the context that the executor gave the task.
+func (a *attempt) run(ctx context.Context) change {
+	// The count must be stored first, since the function may kill the process.
+	state, err := a.write(a.change(rivertype.JobStateRunning, a.lost+1))
+	if err != nil || state != rivertype.JobStateRunning || a.serving.Err() != nil {
+		a.cancel(nil)
+		a.rejected = err != nil
+		return a.goBack()
+	}
+	began := time.Now()
+	select {
+	case a.start <- began.Add(a.Timeout):
+		a.started = true
+	case <-ctx.Done():
+		return a.goBack()
+	}
+
+	timeout, draining := time.After(a.Timeout), a.serving.Done()
+	for {
+		select {
+		case <-a.done:
+			return a.judge(ctx, began, a.outcome, a.err)
+		case <-timeout:
+			if a.decided.CompareAndSwap(false, true) {
+				return a.judge(ctx, began, a.timedOut(), nil)
+			}
+		case <-a.ctx.Done():
+			return a.interrupted()
+		case <-draining:
+			// If the process is now killed, it is by a deploy. So the attempt is
+			// uncounted, unless the database is away.
+			draining = nil
+			_, _ = a.write(a.change(rivertype.JobStateRunning, a.lost))
+		}
+	}
+}
+
+// call is the task that the executor runs.
+func (a *attempt) call(ctx context.Context) (err error) {
+	var deadline time.Time
+	select {
+	case a.arrived <- ctx:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case deadline = <-a.start:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	a.outcome, err = a.queues[a.queueName].handler.call(ctx, a.Input)
+	if !time.Now().Before(deadline) || !a.decided.CompareAndSwap(false, true) {
+		a.outcome = a.timedOut()
+		if err == nil {
+			err = a.outcome.err()
+		}
+	}
+	return err
+}
+
+func (a *attempt) onDone(_ struct{}, err error) {
+	defer close(a.done)
+	a.err = err
+	if a.outcome.Kind != "" {
+		return
+	}
+	a.outcome = withMessage(failed, err)
+	if crash, ok := errors.AsType[*executor.PanicError](err); ok {
+		a.outcome = withMessage(panicked, crash.Value)
+		a.outcome.Stack = clip(crash.Stack)
+	}
+}
+
+func (a *attempt) timedOut() outcome { return withMessage(timedOut, a.Timeout) }
+
+// judge makes an outcome final, unless it is a failure that was not the task's
+// own fault. err is what the function returned.
+func (a *attempt) judge(ctx context.Context, began time.Time, o outcome, err error) change {
+	switch {
+	case o.Kind == succeeded:
+	case o.Kind == undecoded:
+		return a.leaveToOthers(err)
+	case errors.Is(context.Cause(a.ctx), errCanceled):
+		o = outcome{Kind: canceled}
+	case a.ctx.Err() != nil, errors.Is(context.Cause(ctx), executor.ErrStopped), a.isShutdownError(err):
+		return a.goBack()
+	case o.Kind == timedOut && !a.pass.alone && a.stalls.since(began):
+		// The worker was paused, which is to have been lost for a while.
+		return a.change(rivertype.JobStateAvailable, a.lost+1)
+	}
+	return a.complete(o)
+}
+
+// isShutdownError reports whether the function failed because a pool or a client
+// that it uses has closed, in a process that is stopping.
+func (a *attempt) isShutdownError(err error) bool {
+	defer func() { _ = recover() }() // err may be a nil pointer, whose Unwrap panics
+	if !errors.Is(err, executor.ErrShutdown) && !errors.Is(err, executor.ErrStopped) && !errors.Is(err, ErrClosed) {
+		return false
+	}
+	pool, isPool := a.exec.(interface{ Stats() executor.Stats })
+	return a.serving.Err() != nil || a.serves.life.Err() != nil || isPool && pool.Stats().State != executor.StateRunning
+}
+
+// interrupted is for a function that is running when its context is canceled.
+func (a *attempt) interrupted() change {
+	switch cause := context.Cause(a.ctx); {
+	case errors.Is(cause, errCanceled):
+		return a.complete(outcome{Kind: canceled})
+	case errors.Is(cause, errDrained):
+		select { // so that a function that heeds its context does not overlap its next run
+		case <-a.done:
+			if a.outcome.Kind == succeeded {
+				return a.complete(a.outcome)
+			}
+		case <-time.After(time.Second):
+		}
+	}
+	return a.goBack()
+}
+
+func (a *attempt) change(state rivertype.JobState, attempts int) change {
+	return change{ticket: a.ticket, State: state, Attempts: attempts}
+}
+
+// goBack returns the task to its place in the queue, with no attempt used.
+func (a *attempt) goBack() change { return a.change(rivertype.JobStateAvailable, a.lost) }
+
+func (a *attempt) complete(o outcome) change {
+	c := a.change(rivertype.JobStateCompleted, a.lost+1)
+	c.Patch = map[string]outcome{"output": o}
+	return c
+}
+
+// leaveToOthers sets aside a task that this worker cannot decode. It is due at
+// once for every other worker, and out of the way of the available tasks.
+func (a *attempt) leaveToOthers(why error) change {
+	if !a.seenBefore {
+		a.log.Warn("riverexecutor: a task waits for a worker that can decode its input",
+			"function", a.queues[a.queueName].name, "task", a.pass.id, "error", why)
+	}
+	c := a.change(rivertype.JobStateScheduled, a.lost)
+	c.Patch = map[string]outcome{a.undecodedKey(): {Kind: unfit}}
+	return c
+}

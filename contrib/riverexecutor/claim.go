@@ -1,0 +1,235 @@
+package riverexecutor
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/riverqueue/river/rivertype"
+)
+
+// maxBatch is the most jobs of one function in a claim, and the most changes in
+// one statement, whose jobs' numbers must fit in a notification.
+const maxBatch = 300
+
+// A queue is one of the functions that a worker serves.
+type queue struct {
+	definition
+	handler Handler
+
+	n     int
+	free  int                  // how many more of its tasks may be claimed
+	ready []rivertype.JobState // the states in which it may have jobs to claim; they take turns
+}
+
+// A source is the jobs of one queue in one state.
+type source struct {
+	Queue string             `json:"queue"`
+	State rivertype.JobState `json:"state"`
+}
+
+func (s *source) columns() []any { return []any{&s.Queue, &s.State} }
+
+// A want asks for up to N jobs of a source.
+type want struct {
+	source
+	N int `json:"n"`
+}
+
+// A ticket identifies one claim of a job. Only the ticket of the latest claim
+// can change the job, so a worker that wakes from a pause can do no harm.
+type ticket struct {
+	Job   int64  `json:"job"`
+	Claim string `json:"claim"`
+}
+
+// A claim is a task that a worker has taken from the database.
+type claim struct {
+	ticket
+	queueName  string
+	lost       int // attempts that ended with their worker
+	args       []byte
+	nonce      string
+	seenBefore bool // whether this worker has failed to decode it
+
+	ctx    context.Context // the function's
+	cancel context.CancelCauseFunc
+}
+
+func (c *claim) columns() []any {
+	return []any{&c.Job, &c.Claim, &c.queueName, &c.lost, &c.args, &c.nonce, &c.seenBefore}
+}
+
+// undecodedKey is the key in a job's metadata that says that this worker cannot
+// decode the input. The worker passes over such a job.
+func (w *worker) undecodedKey() string { return "undecoded by " + w.name }
+
+// claimAll claims tasks until the drain starts.
+func (w *worker) claimAll() {
+	polls := time.NewTicker(w.db.fetchEvery)
+	defer polls.Stop()
+	var (
+		forClaims, forPolls patience
+		trouble             = complaint{log: w.log, message: "tasks cannot be claimed; trying again"}
+		sweeper             = newSweeper(w)
+		lookedForDue        time.Time
+	)
+	poll := func(ctx context.Context) error {
+		if time.Since(lookedForDue) < time.Second {
+			return w.findReady(ctx, rivertype.JobStateAvailable)
+		}
+		lookedForDue = time.Now()
+		return w.findReady(ctx, rivertype.JobStateAvailable, rivertype.JobStateScheduled, rivertype.JobStateRetryable)
+	}
+	for round, pollNow := 0, true; w.serving.Err() == nil; round++ {
+		var err error
+		if pollNow {
+			sweeper.tidy()
+			err = forPolls.try(w.serving, poll)
+		}
+		if wants := w.wants(); err == nil && len(wants) > 0 {
+			// A claim that the drain cut short would leave its tasks with nobody.
+			err = forClaims.try(w.storing, func(ctx context.Context) error { return w.claim(ctx, round, wants) })
+		}
+		trouble.note(w.serving, err)
+		if err != nil {
+			pause(w.serving, retryTime)
+		}
+		select {
+		case <-polls.C:
+			pollNow = true
+		case <-w.claimNow:
+			pollNow = false
+			w.linger()
+		case <-w.serving.Done():
+		}
+	}
+}
+
+// linger waits a little for a queue with jobs to have half of its room free.
+// Tasks end in bursts, and a claim for each would cost more than they do.
+func (w *worker) linger() {
+	isWorthAClaim := func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, q := range w.queues {
+			if len(q.ready) > 0 && 2*q.free > q.n {
+				return true
+			}
+		}
+		return false
+	}
+	for limit := time.After(5 * time.Millisecond); !isWorthAClaim(); {
+		select {
+		case <-w.claimNow:
+		case <-limit:
+			return
+		}
+	}
+}
+
+// findReady looks for jobs that are due in any of the states. It only reads, and
+// is one query however many functions there are, so an idle worker costs little.
+func (w *worker) findReady(ctx context.Context, states ...rivertype.JobState) error {
+	var sources []source
+	for name := range w.queues {
+		for _, state := range states {
+			sources = append(sources, source{name, state})
+		}
+	}
+	ready, err := query(ctx, w.db, w.db.reads, (*source).columns, w.db.readySQL, list(sources), w.undecodedKey())
+	for _, s := range ready {
+		w.markReady(s)
+	}
+	return err
+}
+
+func (w *worker) markReady(s source) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if q := w.queues[s.Queue]; !slices.Contains(q.ready, s.State) {
+		q.ready = append(q.ready, s.State)
+	}
+}
+
+// servedQueue returns the queue that one of River's notifications names, if the
+// worker serves it.
+func (w *worker) servedQueue(notification []byte) (string, bool) {
+	var n struct{ Queue string }
+	err := json.Unmarshal(notification, &n)
+	return n.Queue, err == nil && w.queues[n.Queue] != nil
+}
+
+func (w *worker) onInsert(notification []byte) {
+	if name, ok := w.servedQueue(notification); ok {
+		w.markReady(source{name, rivertype.JobStateAvailable})
+		w.claimNow.send()
+	}
+}
+
+func (w *worker) onCancel(notification []byte) {
+	if _, ok := w.servedQueue(notification); ok {
+		w.beatNow.send()
+	}
+}
+
+// wants takes the next ready source of each queue that has room.
+func (w *worker) wants() (wants []want) {
+	if w.serving.Err() != nil || process.isReserved() {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, q := range w.queues {
+		if q.free > 0 && len(q.ready) > 0 {
+			wants = append(wants, want{source{name, q.ready[0]}, min(q.free, maxBatch)})
+			q.ready = q.ready[1:]
+		}
+	}
+	return wants
+}
+
+// claim claims jobs, and starts a goroutine for each. If its answer is lost,
+// the sweeper finds the jobs.
+func (w *worker) claim(ctx context.Context, round int, wants []want) error {
+	attemptedBy := list([]string{strconv.Itoa(round), w.name})
+	claims, err := query(ctx, w.db, w.db.writes, (*claim).columns, w.db.claimSQL, list(wants), w.undecodedKey(), attemptedBy, w.name)
+	if err != nil {
+		return err
+	}
+	got := map[string]int{}
+	for _, c := range claims {
+		got[c.queueName]++
+		c.ctx, c.cancel = context.WithCancelCause(w.running)
+		w.hold(&c)
+		go w.see(&c)
+	}
+	for _, want := range wants {
+		if got[want.Queue] == want.N { // so there may be more
+			w.markReady(want.source)
+		}
+	}
+	w.claimNow.send() // a queue may have room for its other sources
+	return nil
+}
+
+func (w *worker) hold(c *claim) {
+	w.unended.Add(1)
+	w.unstored.Add(1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.claims[c.ticket] = c
+	w.queues[c.queueName].free--
+}
+
+// release undoes hold, and makes room for the function's next task.
+func (w *worker) release(c *claim) {
+	c.cancel(nil)
+	w.mu.Lock()
+	delete(w.claims, c.ticket)
+	w.queues[c.queueName].free++
+	w.mu.Unlock()
+	w.claimNow.send()
+}

@@ -1,0 +1,42 @@
+package riverexecutor
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestALeaseRunsOutOnlyWhileItsObserverIsOnTime(t *testing.T) {
+	const second = 1000
+	for name, c := range map[string]struct {
+		length    time.Duration
+		renewed   int64 // for the last time
+		from, to  int64 // the observer's beats in this span are missed
+		fail      bool  // or fail
+		expiresAt int64
+	}{
+		"by its own length":           {length: 10 * time.Second, renewed: 20 * second, expiresAt: 31 * second},
+		"a short one":                 {length: time.Second, renewed: 20 * second, expiresAt: 22 * second},
+		"one older than the observer": {length: 10 * time.Second, renewed: -500 * second, expiresAt: 11 * second},
+		"after a lock":                {length: 10 * time.Second, renewed: 20 * second, from: 21 * second, to: 40 * second, expiresAt: 51 * second},
+		"after an outage":             {length: 10 * time.Second, renewed: 20 * second, from: 29 * second, to: 30 * second, fail: true, expiresAt: 41 * second},
+		"after a beat that is late":   {length: 10 * time.Second, renewed: 20 * second, from: 25 * second, to: 26 * second, expiresAt: 31 * second},
+	} {
+		var s silences
+		now := int64(0)
+		for ; now < 100*second; now += second {
+			leases := []lease{{"other", c.length, min(c.renewed, now), now}}
+			if c.from <= now && now < c.to {
+				if !c.fail {
+					continue
+				}
+				leases = nil
+			}
+			if len(s.expired(leases, time.Second)) > 0 {
+				break
+			}
+		}
+		assert.Equal(t, c.expiresAt, now, name)
+	}
+}

@@ -1,0 +1,193 @@
+package riverexecutor
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+)
+
+// A SubmitOption is a setting for one task.
+type SubmitOption func(*submission) error
+
+type submission struct {
+	name string
+	task
+	opts river.InsertOpts
+}
+
+// Key makes all submissions of one function with that key one task, for as long as it is kept, however it
+// ends. The first one's input counts. So a submission whose fate is unknown can be made again.
+//
+// An empty key gives [executor.ErrInvalid].
+func Key(key string) SubmitOption {
+	return func(s *submission) error {
+		if key == "" {
+			return invalid("the key is empty, and all callers who have none would share one task; leave out Key")
+		}
+		s.Key = hash(hash(s.name) + key)
+		s.opts.UniqueOpts = river.UniqueOpts{ByArgs: true, ByState: rivertype.JobStates()}
+		return nil
+	}
+}
+
+// At keeps a task from starting before t. Workers look for such tasks once a second.
+func At(t time.Time) SubmitOption {
+	return func(s *submission) error {
+		if t.UTC().Year() > 9999 {
+			return invalid("At is given the year %d; it must be at most 9999", t.Year())
+		}
+		s.opts.ScheduledAt = time.Time{}
+		if t.After(time.Now()) {
+			s.opts.ScheduledAt = t.UTC().Add(time.Millisecond) // SQLite keeps only milliseconds
+		}
+		return nil
+	}
+}
+
+// Submit stores a task, and returns once that is committed. ctx bounds only the insert. If that is cut short, by
+// ctx or the network, the task may have been committed all the same: see [Key].
+//
+// An input that cannot be encoded, or is too large, gives [executor.ErrInvalid].
+func (f *Func[In, Out]) Submit(ctx context.Context, c *Client, in In, opts ...SubmitOption) (*Future[Out], error) {
+	futures, err := f.submit(ctx, c, []In{in}, opts)
+	if err != nil {
+		return nil, err
+	}
+	return futures[0], nil
+}
+
+// SubmitAll is Submit for many inputs in one transaction: all are committed, or none. It returns their futures in
+// order. Together the inputs may be 256 MiB.
+func (f *Func[In, Out]) SubmitAll(ctx context.Context, c *Client, in []In) ([]*Future[Out], error) {
+	return f.submit(ctx, c, in, nil)
+}
+
+const maxBatchBytes = 256 << 20
+
+func (f *Func[In, Out]) submit(ctx context.Context, c *Client, in []In, opts []SubmitOption) ([]*Future[Out], error) {
+	ctx, done, err := c.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	jobs, err := f.jobs(in, opts)
+	if err != nil {
+		return nil, err
+	}
+	futures := make([]*Future[Out], len(jobs))
+	if len(jobs) == 0 {
+		return futures, nil
+	}
+	results, err := c.db.insert(ctx, jobs)
+	if err != nil {
+		return nil, failure(ctx, "storing a task", err)
+	}
+	ids, err := idsOf(jobs, results)
+	if err != nil {
+		return nil, err
+	}
+	for i, id := range ids {
+		p := newPromise[Out](c, id)
+		futures[i] = p.future(id)
+		watch(c.watcher, id, p)
+	}
+	process.awaits(ctx, ids...)
+	if results[0].UniqueSkippedAsDuplicate { // it may have ended long ago
+		c.watcher.hint(ids[0].job())
+	}
+	return futures, nil
+}
+
+// SubmitTx stores a task in tx, a transaction on the client's PostgreSQL database, so that the task exists only if that
+// commits. [Func.Attach] then gives its future. With SQLite it gives [executor.ErrInvalid].
+func (f *Func[In, Out]) SubmitTx(ctx context.Context, c *Client, tx pgx.Tx, in In, opts ...SubmitOption) (ID, error) {
+	ctx, done, err := c.use(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	switch {
+	case c.db.insertTx == nil:
+		return "", invalid("SubmitTx needs PostgreSQL, and this client is on SQLite")
+	case tx == nil:
+		return "", invalid("the transaction is nil")
+	}
+	jobs, err := f.jobs([]In{in}, opts)
+	if err != nil {
+		return "", err
+	}
+	results, err := c.db.insertTx(ctx, tx, jobs[0])
+	if err != nil {
+		return "", failure(ctx, "storing a task", err)
+	}
+	ids, err := idsOf(jobs, results)
+	if err != nil {
+		return "", err
+	}
+	return ids[0], nil
+}
+
+// jobs returns a job for each input.
+func (f *Func[In, Out]) jobs(in []In, opts []SubmitOption) (jobs []river.InsertManyParams, err error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	common := submission{
+		f.name,
+		task{Version: version, Timeout: f.timeout, Function: fmt.Sprintf("%.200q", f.name)},
+		river.InsertOpts{Queue: f.queue, MaxAttempts: maxAttempts},
+	}
+	for i, opt := range opts {
+		if opt == nil {
+			return nil, invalid("option %d is nil", i)
+		}
+		if err := opt(&common); err != nil {
+			return nil, err
+		}
+	}
+	size := 0
+	for i, v := range in {
+		s, what := common, "the input"
+		if len(in) > 1 {
+			what = fmt.Sprint("input ", i)
+		}
+		s.Input, err = encode(what, v)
+		if err != nil {
+			return nil, invalid("%v", err)
+		}
+		size += len(s.Input)
+		if size > maxBatchBytes {
+			return nil, invalid("the first %d inputs are over the limit of 256 MiB together; submit fewer at a time", i+1)
+		}
+		s.opts.Metadata = []byte(`{"nonce":"` + rand.Text() + `"}`)
+		jobs = append(jobs, river.InsertManyParams{Args: s.task, InsertOpts: &s.opts})
+	}
+	return jobs, nil
+}
+
+// idsOf returns the ID of each job. SQLite promises no order for inserted rows, so several are told apart by nonce.
+func idsOf(jobs []river.InsertManyParams, results []*rivertype.JobInsertResult) ([]ID, error) {
+	places := map[string]int{}
+	for i, job := range jobs {
+		var m metadata
+		if err := json.Unmarshal(job.InsertOpts.Metadata, &m); err != nil {
+			return nil, err
+		}
+		places[m.Nonce] = i
+	}
+	ids := make([]ID, len(jobs))
+	for _, r := range results {
+		var m struct{ Nonce string }
+		if err := json.Unmarshal(r.Job.Metadata, &m); err != nil {
+			return nil, fmt.Errorf("riverexecutor: the metadata of job %d: %w", r.Job.ID, err)
+		}
+		ids[places[m.Nonce]] = newID(r.Job.ID, m.Nonce) // a key's earlier task has another nonce, and is alone
+	}
+	return ids, nil
+}
