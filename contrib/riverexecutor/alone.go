@@ -3,6 +3,7 @@ package riverexecutor
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // process is shared by every call of Serve, on every client, since a crash
@@ -11,26 +12,24 @@ var process = gate{entered: map[*pass]bool{}}
 
 // A gate makes a task that has lost two workers run alone, so that a third loss
 // is its own fault: it starts when the rest have ended, and nothing else starts
-// until it ends.
+// until it ends. The gate is closed from its arrival to its end.
 //
 // There is one exception, without which a function that waits for another task
-// would wait until its time-out. Once a function has submitted or attached to a
-// task, it no longer keeps tasks from starting. But beside one that was to run
-// alone, another such task starts only if somebody here is waiting for it.
+// would wait until its time-out. A task that a running function has submitted or
+// attached to is awaited, and may start beside functions that are waiting.
 type gate struct {
-	mu       sync.Mutex
-	entered  map[*pass]bool
-	busy     int           // entered, and not waiting for any task
-	alone    int           // entered, and to run alone
-	reserved *pass         // runs alone, or is about to
-	vacated  chan struct{} // closed when busy is zero; nil unless reserved waits for that
+	mu      sync.Mutex
+	entered map[*pass]bool
+	alone   int           // tasks that are to run alone, entered or waiting to
+	opened  time.Time     // when alone last fell
+	changed chan struct{} // closed to have those who wait look again; nil while nobody does
 }
 
 // A pass is a task at the gate.
 type pass struct {
 	id      ID
 	alone   bool
-	awaited map[ID]bool // guarded by the gate's mu
+	awaited map[ID]bool // guarded by the gate's mu; nil unless its function may be waiting
 }
 
 type passKey struct{}
@@ -39,34 +38,48 @@ func withPass(ctx context.Context, p *pass) context.Context {
 	return context.WithValue(ctx, passKey{}, p)
 }
 
-// isReserved reports whether a task that was claimed now would go back.
-func (g *gate) isReserved() bool {
+// enter reports whether a task may start, after which the caller must call
+// leave. It waits, until ctx ends, only for the task that closes the gate or one
+// that is awaited. Any other can run elsewhere.
+func (g *gate) enter(ctx context.Context, p *pass) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.reserved != nil
-}
-
-// enter reports whether a task may start. One that is to run alone first waits
-// for the rest, or for ctx to end. mustWait says that the task may not start,
-// though others may. The caller must call leave in any case.
-func (g *gate) enter(ctx context.Context, p *pass) (entered, mustWait bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch {
-	case g.reserved != nil, ctx.Err() != nil:
-		return false, false
-	case p.alone && g.alone > 0 && !g.isAwaitedLocked(p.id):
-		return false, true
-	case p.alone:
-		g.reserved = p
-		if !g.awaitVacancyLocked(ctx) {
-			return false, false
-		}
+	if g.alone > 0 && !g.isAwaitedLocked(p.id) {
+		return false
+	}
+	if p.alone {
 		g.alone++
 	}
-	g.entered[p] = true
-	g.busy++
-	return true, false
+	for ctx.Err() == nil {
+		if g.mayStartLocked(p) {
+			g.entered[p] = true
+			return true
+		}
+		if g.changed == nil {
+			g.changed = make(chan struct{})
+		}
+		changed := g.changed
+		g.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		g.mu.Lock()
+	}
+	g.leaveLocked(p)
+	return false
+}
+
+func (g *gate) mayStartLocked(p *pass) bool {
+	if g.alone == 0 || len(g.entered) == 0 {
+		return true
+	}
+	for other := range g.entered {
+		if (p.alone || other.alone) && other.awaited == nil {
+			return false
+		}
+	}
+	return !p.alone || g.isAwaitedLocked(p.id)
 }
 
 func (g *gate) isAwaitedLocked(id ID) bool {
@@ -78,20 +91,27 @@ func (g *gate) isAwaitedLocked(id ID) bool {
 	return false
 }
 
-// awaitVacancyLocked unlocks while it waits.
-func (g *gate) awaitVacancyLocked(ctx context.Context) bool {
-	if g.busy == 0 {
-		return true
+func (g *gate) leave(p *pass) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.entered[p] {
+		g.leaveLocked(p)
 	}
-	vacated := make(chan struct{})
-	g.vacated = vacated
-	g.mu.Unlock()
-	defer g.mu.Lock()
-	select {
-	case <-vacated:
-		return true
-	case <-ctx.Done():
-		return false
+}
+
+func (g *gate) leaveLocked(p *pass) {
+	delete(g.entered, p)
+	if p.alone {
+		g.alone--
+		g.opened = time.Now()
+	}
+	g.wakeLocked()
+}
+
+func (g *gate) wakeLocked() {
+	if g.changed != nil {
+		close(g.changed)
+		g.changed = nil
 	}
 }
 
@@ -109,36 +129,33 @@ func (g *gate) awaits(ctx context.Context, ids ...ID) {
 	}
 	if p.awaited == nil {
 		p.awaited = map[ID]bool{}
-		g.stepAsideLocked(p)
 	}
 	for _, id := range ids {
 		p.awaited[id] = true
 	}
+	g.wakeLocked()
 }
 
-func (g *gate) leave(p *pass) {
+// admits reports whether the gate is open. If it is not, admits returns the jobs
+// of the awaited tasks, which are the only ones worth claiming.
+func (g *gate) admits() (all bool, jobs []int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.entered[p] && p.awaited == nil {
-		g.stepAsideLocked(p)
+	if g.alone == 0 {
+		return true, nil
 	}
-	if g.entered[p] && p.alone {
-		g.alone--
+	for p := range g.entered {
+		for id := range p.awaited {
+			jobs = append(jobs, id.job())
+		}
 	}
-	if g.reserved == p { // it gave up waiting
-		g.reserved, g.vacated = nil, nil
-	}
-	delete(g.entered, p)
+	return false, jobs
 }
 
-// stepAsideLocked has a task that has entered stop keeping others out.
-func (g *gate) stepAsideLocked(p *pass) {
-	g.busy--
-	if g.reserved == p {
-		g.reserved = nil
-	}
-	if g.busy == 0 && g.vacated != nil {
-		close(g.vacated)
-		g.vacated = nil
-	}
+// mayHaveWaited reports whether p's function may have waited for another task,
+// and whether a third task has kept the gate closed at any time since began.
+func (g *gate) mayHaveWaited(p *pass, began time.Time) (waited, closed bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return p.awaited != nil, !p.alone && (g.alone > 0 || g.opened.After(began))
 }

@@ -20,7 +20,7 @@ func (w *worker) see(c *claim) {
 	a := &attempt{worker: w, claim: c, pass: &pass{id: newID(c.Job, c.nonce), alone: c.lost >= maxAttempts-1}}
 	end := a.decide()
 	w.unended.Done()
-	w.store(end)
+	a.store(end)
 	process.leave(a.pass) // only now, since a crash before the store would count against the task
 	w.unstored.Done()
 
@@ -63,11 +63,7 @@ func (a *attempt) decide() change {
 		return a.leaveToOthers(errors.Join(fmt.Errorf("the task is not stored in format v%d", version), err))
 	}
 	a.args = nil
-	switch entered, mustWait := process.enter(a.serving, a.pass); {
-	case mustWait:
-		a.rejected = true
-		return a.change(rivertype.JobStateScheduled, a.lost)
-	case !entered:
+	if !a.passGate() {
 		return a.goBack()
 	}
 
@@ -89,6 +85,14 @@ func (a *attempt) decide() change {
 	}
 	a.cancel(nil)
 	return a.goBack()
+}
+
+// passGate gives up at a cancel or a drain.
+func (a *attempt) passGate() bool {
+	ctx, cancel := context.WithCancel(a.serving)
+	defer cancel()
+	defer context.AfterFunc(a.ctx, cancel)()
+	return process.enter(ctx, a.pass)
 }
 
 // run counts the attempt, starts the function, and waits for its end. ctx is
@@ -121,10 +125,8 @@ func (a *attempt) run(ctx context.Context) change {
 		case <-a.ctx.Done():
 			return a.interrupted()
 		case <-draining:
-			// If the process is now killed, it is by a deploy. So the attempt is
-			// uncounted, unless the database is away.
 			draining = nil
-			_, _ = a.write(a.change(rivertype.JobStateRunning, a.lost))
+			a.uncount()
 		}
 	}
 }
@@ -180,11 +182,20 @@ func (a *attempt) judge(ctx context.Context, began time.Time, o outcome, err err
 		o = outcome{Kind: canceled}
 	case a.ctx.Err() != nil, errors.Is(context.Cause(ctx), executor.ErrStopped), a.isShutdownError(err):
 		return a.goBack()
+	case o.Kind == timedOut && a.waitedInVain(began):
+		return a.goBack()
 	case o.Kind == timedOut && !a.pass.alone && a.stalls.since(began):
 		// The worker was paused, which is to have been lost for a while.
 		return a.change(rivertype.JobStateAvailable, a.lost+1)
 	}
 	return a.complete(o)
+}
+
+// waitedInVain reports whether the function may have been waiting for a task
+// that this process had stopped claiming, or had no room for.
+func (a *attempt) waitedInVain(began time.Time) bool {
+	waited, gateClosed := process.mayHaveWaited(a.pass, began)
+	return waited && (gateClosed || a.serving.Err() != nil)
 }
 
 // isShutdownError reports whether the function failed because a pool or a client
@@ -214,6 +225,27 @@ func (a *attempt) interrupted() change {
 	}
 	return a.goBack()
 }
+
+// store tries until a change is made, or the worker stops. The sweeper of
+// another worker then gives the task back.
+func (a *attempt) store(c change) {
+	_, err := a.write(c)
+	for err != nil && pause(a.storing, retryTime) {
+		if a.serving.Err() != nil {
+			a.uncount()
+		}
+		_, err = a.write(c)
+	}
+	if err != nil && c.State == rivertype.JobStateCompleted {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.unstoredErr = err
+	}
+}
+
+// uncount takes back the count of the attempt, unless the database is away. It
+// is for a drain, after which the process is lost through no task's fault.
+func (a *attempt) uncount() { _, _ = a.write(a.change(rivertype.JobStateRunning, a.lost)) }
 
 func (a *attempt) change(state rivertype.JobState, attempts int) change {
 	return change{ticket: a.ticket, State: state, Attempts: attempts}

@@ -89,9 +89,9 @@ func (w *worker) claimAll() {
 			sweeper.tidy()
 			err = forPolls.try(w.serving, poll)
 		}
-		if wants := w.wants(); err == nil && len(wants) > 0 {
+		if err == nil && w.serving.Err() == nil {
 			// A claim that the drain cut short would leave its tasks with nobody.
-			err = forClaims.try(w.storing, func(ctx context.Context) error { return w.claim(ctx, round, wants) })
+			err = forClaims.try(w.storing, func(ctx context.Context) error { return w.claimNext(ctx, round, pollNow) })
 		}
 		trouble.note(w.serving, err)
 		if err != nil {
@@ -175,11 +175,30 @@ func (w *worker) onCancel(notification []byte) {
 	}
 }
 
-// wants takes the next ready source of each queue that has room.
-func (w *worker) wants() (wants []want) {
-	if w.serving.Err() != nil || process.isReserved() {
-		return nil
+// claimNext claims what is ready. Behind a closed gate it claims only awaited
+// tasks, and only at a poll, since nothing says when those are ready.
+func (w *worker) claimNext(ctx context.Context, round int, polled bool) error {
+	isOpen, awaited := process.admits()
+	if !isOpen {
+		if !polled || len(awaited) == 0 {
+			return nil
+		}
+		_, err := w.claim(ctx, round, w.db.claimAmongSQL, w.wantsOfAll(), list(awaited))
+		return err
 	}
+	wants := w.wantsOfReady()
+	got, err := w.claim(ctx, round, w.db.claimSQL, wants)
+	for _, want := range wants {
+		if got[want.Queue] == want.N { // so there may be more
+			w.markReady(want.source)
+		}
+		w.claimNow.send() // the queue may have room for its other sources
+	}
+	return err
+}
+
+// wantsOfReady takes the next ready source of each queue that has room.
+func (w *worker) wantsOfReady() (wants []want) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for name, q := range w.queues {
@@ -191,28 +210,34 @@ func (w *worker) wants() (wants []want) {
 	return wants
 }
 
-// claim claims jobs, and starts a goroutine for each. If its answer is lost,
-// the sweeper finds the jobs.
-func (w *worker) claim(ctx context.Context, round int, wants []want) error {
-	attemptedBy := list([]string{strconv.Itoa(round), w.name})
-	claims, err := query(ctx, w.db, w.db.writes, (*claim).columns, w.db.claimSQL, list(wants), w.undecodedKey(), attemptedBy, w.name)
-	if err != nil {
-		return err
+// wantsOfAll asks, with no state, for jobs of each queue that has room.
+func (w *worker) wantsOfAll() (wants []want) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, q := range w.queues {
+		if q.free > 0 {
+			wants = append(wants, want{source{Queue: name}, min(q.free, maxBatch)})
+		}
 	}
-	got := map[string]int{}
+	return wants
+}
+
+// claim runs one of the statements that claim jobs, starts a goroutine for each
+// job, and counts them by queue. If the answer is lost, the sweeper finds them.
+func (w *worker) claim(ctx context.Context, round int, statement string, wants []want, more ...any) (got map[string]int, err error) {
+	if len(wants) == 0 {
+		return nil, nil
+	}
+	args := []any{list(wants), w.undecodedKey(), list([]string{strconv.Itoa(round), w.name}), w.name}
+	claims, err := query(ctx, w.db, w.db.writes, (*claim).columns, statement, append(args, more...)...)
+	got = map[string]int{}
 	for _, c := range claims {
 		got[c.queueName]++
 		c.ctx, c.cancel = context.WithCancelCause(w.running)
 		w.hold(&c)
 		go w.see(&c)
 	}
-	for _, want := range wants {
-		if got[want.Queue] == want.N { // so there may be more
-			w.markReady(want.source)
-		}
-	}
-	w.claimNow.send() // a queue may have room for its other sources
-	return nil
+	return got, err
 }
 
 func (w *worker) hold(c *claim) {

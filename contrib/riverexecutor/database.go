@@ -73,6 +73,9 @@ type statements struct {
 	// claimSQL takes a list of wants, undecodedKey, the new attempted_by and the
 	// worker's name. It claims nothing unless the worker has a lease.
 	claimSQL string
+	// claimAmongSQL also takes a list of jobs, and claims only from those, in any
+	// state in which they wait.
+	claimAmongSQL string
 	// heldSQL takes a list of jobs. For each that is running, it gives the job,
 	// the claim, and whether the job has been asked to cancel.
 	heldSQL string
@@ -166,16 +169,24 @@ func list[T any](items []T) string {
 	return string(data)
 }
 
-// A patience is the time-out of a statement that is run again and again. It is
-// short, so that a dead connection is soon given up, and grows with the time
-// that the last run took, so that a large statement gets through in the end.
-type patience time.Duration
+// A patience is the time-out of statements that are run again and again. It is
+// short, so that a dead connection is soon given up. After a slow statement it is
+// longer for a minute, so that a large one gets through between small ones.
+type patience struct {
+	raised time.Duration
+	until  time.Time
+}
 
 func (p *patience) try(ctx context.Context, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(*p), 5*time.Second))
+	began, limit := time.Now(), 5*time.Second
+	if began.Before(p.until) {
+		limit = p.raised
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	began := time.Now()
 	err := f(ctx)
-	*p = patience(min(3*time.Since(began), 3*time.Minute))
+	if wanted := 3 * time.Since(began); wanted > limit {
+		p.raised, p.until = min(wanted, 3*time.Minute), time.Now().Add(time.Minute)
+	}
 	return err
 }

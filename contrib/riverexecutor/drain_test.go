@@ -172,6 +172,59 @@ func TestAFunctionCanUseItsClientWhileCloseDrains(t *testing.T) {
 	})
 }
 
+func TestAFunctionThatTimesOutWaitingForATaskInADrainGoesBack(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		serving, drain := context.WithCancel(r.ctx)
+		defer drain()
+		parent := riverexecutor.Define("acts", func(ctx context.Context, _ string) (string, error) {
+			child, err := echo.Submit(ctx, c, "")
+			drain()
+			if err != nil {
+				return "", err
+			}
+			return child.Get(ctx)
+		}, riverexecutor.Timeout(5*time.Second))
+		f := submit(r, c, parent, "")
+		require.NoError(t, c.Serve(serving, r.pool(1), 1, parent))
+		r.serve(survives)
+		assert.Equal(t, "the second worker", get(r, f))
+	})
+}
+
+func TestACallbackThatCallsCloseKeepsNoResultFromAFunction(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, r *rig) {
+		c, closing := r.open(riverexecutor.WithDrain(math.MaxInt64)), make(chan struct{})
+		child := submit(r, c, survives, "")
+		parent := riverexecutor.Define("parent", func(ctx context.Context, _ int) (string, error) {
+			submit(r, c, echo, "").OnDone(func(string, error) { close(closing); assert.NoError(t, c.Close()) })
+			r.serve(echo)
+			<-closing
+			r.serve(survives)
+			return child.Get(ctx)
+		}, riverexecutor.Timeout(time.Minute))
+		f := submit(r, r.open(), parent, 0)
+		assert.ErrorIs(t, c.Serve(r.ctx, r.pool(1), 1, parent), riverexecutor.ErrClosed)
+		assert.Equal(t, "the second worker", get(r, f))
+	})
+}
+
+func TestAResultThatADrainCannotStoreCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, r *rig) {
+		c, p, served := r.open(riverexecutor.WithDrain(0)), r.pool(1), make(chan error, 1)
+		r.refuse(`'kind' <> ''`, "disk_full")
+		submit(r, c, echo, "")
+		go func() { served <- c.Serve(r.ctx, p, 1, echo) }()
+		r.until("it has run", func() bool { return p.Stats().Succeeded == 1 })
+		require.NoError(t, c.Close())
+		assert.ErrorContains(t, <-served, "could not store")
+		assert.Equal(t, 1, r.count("attempt = 0"))
+	})
+}
+
 func TestCloseReturnsThoughTheDatabaseNeverAnswersAgain(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, r *rig) {

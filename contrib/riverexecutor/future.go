@@ -15,7 +15,7 @@ import (
 // Cancel cancels the task for everybody. If it is running, Cancel returns false, the function's context ends
 // within seconds, and the future fails with [context.Canceled]: then, or once a lost worker has been noticed. While the
 // database is away, the client keeps the request until it is back or Close is called. Stop does the same as Cancel, unless
-// this future has already seen a claim. Callbacks given to OnDone run on a goroutine that all of a client's futures share.
+// this future has already seen a claim. Callbacks given to OnDone run on a goroutine that all of a client's futures share, or on the one that calls Close.
 //
 // A future that nobody holds costs nothing, unless its Done or OnDone has been called. Its task still runs.
 type Future[T any] struct {

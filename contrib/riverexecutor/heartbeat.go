@@ -52,7 +52,7 @@ func (h *heartbeat) run() {
 	defer ticker.Stop()
 	trouble := complaint{log: h.log, message: "the lease cannot be renewed; trying again"}
 	for {
-		leases, err := hedge(h.storing, h.beat)
+		leases, err := hedge(h.storing, h.interval, h.beat)
 		trouble.note(h.storing, err)
 		for _, l := range h.silences.expired(leases, h.interval) {
 			ctx, cancel := context.WithTimeout(h.storing, h.interval)
@@ -114,8 +114,8 @@ func (h *heartbeat) checkClaims(ctx context.Context) error {
 
 // hedge calls f, and returns the first success or that call's error. The call
 // gets ten seconds, since the database may be slow. But its connection may be
-// dead, so after a second, short calls are made beside it on another.
-func hedge[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {
+// dead, so after interval, short calls are made beside it on another.
+func hedge[T any](ctx context.Context, interval time.Duration, f func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	var (
@@ -124,8 +124,8 @@ func hedge[T any](ctx context.Context, f func(context.Context) (T, error)) (T, e
 		succeeded bool
 	)
 	second.Go(func() {
-		for wait := time.Second; !succeeded && pause(ctx, wait); wait = 100 * time.Millisecond {
-			short, stop := context.WithTimeout(ctx, 1500*time.Millisecond)
+		for wait := interval; !succeeded && pause(ctx, wait); wait = interval / 10 {
+			short, stop := context.WithTimeout(ctx, interval*3/2)
 			v, err := f(short)
 			stop()
 			value, succeeded = v, err == nil

@@ -103,9 +103,9 @@ func TestATaskThatHasLostTwoWorkersRunsAlone(t *testing.T) {
 }
 
 // This process's own tasks run alone here, so the test is not parallel.
-func TestATaskThatRunsAloneCanWaitForItsChildAndKeepsOutOtherSuspects(t *testing.T) {
+func TestATaskThatRunsAloneCanWaitForItsChildAndKeepsOutTheRest(t *testing.T) {
 	for _, r := range []*rig{onSQLite(t), onPostgres(t)} {
-		c, otherClaimed, parentEnded := r.open(), make(chan struct{}), new(atomic.Bool)
+		c, goOn, parentEnded := r.open(), make(chan struct{}), new(atomic.Bool)
 		other := riverexecutor.Define("other", func(context.Context, int) (bool, error) { return parentEnded.Load(), nil })
 		parent := riverexecutor.Define("parent", func(ctx context.Context, _ int) (all string, err error) {
 			defer parentEnded.Store(true)
@@ -114,7 +114,7 @@ func TestATaskThatRunsAloneCanWaitForItsChildAndKeepsOutOtherSuspects(t *testing
 				if err != nil {
 					return "", err
 				}
-				<-otherClaimed
+				<-goOn
 				s, err := child.Get(ctx)
 				if err != nil {
 					return "", err
@@ -127,16 +127,49 @@ func TestATaskThatRunsAloneCanWaitForItsChildAndKeepsOutOtherSuspects(t *testing
 		submit(r, c, echo, "suspect", riverexecutor.Key("suspect"))
 		unrelated := submit(r, c, other, 0)
 		r.exec("UPDATE river_job SET attempt = 2")
+		fresh := submit(r, c, other, 0)
 		stops := []func(){r.serve(parent)}
 		r.until("the parent runs", func() bool { return r.count("attempt = 3") == 1 })
 		stops = append(stops, r.serve(echo, other))
-		r.until("the other has been claimed", func() bool { return r.count("id > 2 AND attempted_at IS NOT NULL") == 1 })
-		close(otherClaimed)
+		r.until("its child has run", func() bool { return r.count("state = 'completed'") > 0 })
+		time.Sleep(500 * time.Millisecond)
+		close(goOn)
 		assert.Equal(t, "suspectfresh", get(r, f))
 		assert.True(t, get(r, unrelated))
+		assert.True(t, get(r, fresh))
 		for _, stop := range stops {
 			stop()
 		}
+	}
+}
+
+func TestATaskThatWaitsToRunAloneLetsAFunctionsChildRunAndCanBeCanceled(t *testing.T) {
+	for _, r := range []*rig{onSQLite(t), onPostgres(t)} {
+		c, goOn, childRan := r.open(), make(chan struct{}), make(chan string)
+		parent := riverexecutor.Define("parent", func(ctx context.Context, _ int) (int, error) {
+			<-goOn
+			child, err := echo.Submit(ctx, c, "child")
+			if err == nil {
+				childRan <- get(r, child)
+				<-goOn
+			}
+			return 0, err
+		})
+		stop, f := r.serve(parent, echo), submit(r, c, parent, 0)
+		r.until("the parent runs", func() bool { return r.count("attempt = 1") == 1 })
+		suspect := submit(r, c, echo, "", riverexecutor.At(time.Now().Add(time.Hour)))
+		r.exec("UPDATE river_job SET attempt = 2, scheduled_at = created_at WHERE state = 'scheduled'")
+		r.until("it is claimed", func() bool { return suspect.Status() == executor.StatusRunning })
+		goOn <- struct{}{}
+		assert.Equal(t, "child", <-childRan)
+		assert.Zero(t, r.count("attempt = 3"))
+
+		suspect.Cancel()
+		assert.ErrorIs(t, errOf(suspect.Get(r.ctx)), context.Canceled)
+		assert.Equal(t, "next", get(r, submit(r, c, echo, "next")))
+		close(goOn)
+		get(r, f)
+		stop()
 	}
 }
 

@@ -25,6 +25,12 @@ func postgresStatements(schema string) statements {
 		"CANCELED", "metadata ? 'cancel_attempted_at'",
 		"NOW_MS", "(extract(epoch FROM now()) * 1000)::bigint",
 	).Replace
+	claim := func(jobs string) string {
+		return in(`
+			UPDATE JOBS SET state = 'running', attempted_at = now(), attempted_by = ARRAY(SELECT json_array_elements_text($3::json))
+			WHERE id = ANY (ARRAY(` + jobs + `)) AND EXISTS (SELECT FROM LEASES WHERE worker = $4)
+			RETURNING id, CLAIM, queue, attempt, args, coalesce(metadata ->> 'nonce', ''), metadata ? $2`)
+	}
 	return statements{
 		getSQL: in(`SELECT id, queue, state::text, metadata FROM JOBS WHERE id = $1`),
 		changedSQL: in(`
@@ -41,16 +47,18 @@ func postgresStatements(schema string) statements {
 				WHERE state = source.state AND queue = source.queue AND priority = p AND scheduled_at <= now()
 					AND (source.state = 'available' OR NOT metadata ? $2)
 				ORDER BY scheduled_at LIMIT 1) AS job`),
-		claimSQL: in(`
-			UPDATE JOBS SET state = 'running', attempted_at = now(), attempted_by = ARRAY(SELECT json_array_elements_text($3::json))
-			WHERE id = ANY (ARRAY(
-				SELECT id FROM jsonb_to_recordset($1::jsonb) AS want(queue text, state JOB_STATE, n int), LATERAL (
-					SELECT id FROM JOBS
-					WHERE state = want.state AND queue = want.queue AND scheduled_at <= now()
-						AND (want.state = 'available' OR NOT metadata ? $2)
-					ORDER BY priority, scheduled_at, id LIMIT want.n FOR UPDATE SKIP LOCKED) AS job))
-				AND EXISTS (SELECT FROM LEASES WHERE worker = $4)
-			RETURNING id, CLAIM, queue, attempt, args, coalesce(metadata ->> 'nonce', ''), metadata ? $2`),
+		claimSQL: claim(`
+			SELECT id FROM jsonb_to_recordset($1::jsonb) AS want(queue text, state JOB_STATE, n int), LATERAL (
+				SELECT id FROM JOBS
+				WHERE state = want.state AND queue = want.queue AND scheduled_at <= now()
+					AND (want.state = 'available' OR NOT metadata ? $2)
+				ORDER BY priority, scheduled_at, id LIMIT want.n FOR UPDATE SKIP LOCKED) AS job`),
+		claimAmongSQL: claim(`
+			SELECT id FROM jsonb_to_recordset($1::jsonb) AS want(queue text, n int), LATERAL (
+				SELECT id FROM JOBS
+				WHERE id = ANY (ARRAY(SELECT json_array_elements_text($5::json)::bigint)) AND queue || '' = want.queue
+					AND state::text IN ('available', 'scheduled', 'retryable') AND scheduled_at <= now() AND NOT metadata ? $2
+				LIMIT want.n FOR UPDATE SKIP LOCKED) AS job`),
 		heldSQL: in(`
 			SELECT job.* FROM json_array_elements_text($1::json) AS held,
 			LATERAL (SELECT id, CLAIM, CANCELED FROM JOBS WHERE id = held::bigint AND state::text = 'running' OFFSET 0) AS job`),

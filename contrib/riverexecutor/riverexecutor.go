@@ -83,10 +83,10 @@ func (c *Client) Close() error {
 		return errNoClient
 	}
 	c.serves.end()
-	c.serves.users.Wait()
 	if c.hasServed.Swap(false) {
-		c.watcher.lookOnceMore()
+		c.watcher.lookUntil(whenDone(&c.serves.users))
 	}
+	c.serves.users.Wait()
 	c.calls.end()
 	c.watcher.close()
 	c.calls.users.Wait()

@@ -13,6 +13,21 @@ var inSQLite = strings.NewReplacer(
 	"NOW", "datetime('now', 'subsec')",
 ).Replace
 
+// claimInSQLite claims, for each want, the first jobs that are due and meet a
+// condition. A LIMIT cannot refer to want, so the largest is used for all.
+func claimInSQLite(condition string) string {
+	return inSQLite(`
+		UPDATE river_job SET state = 'running', attempted_at = NOW, attempted_by = jsonb(?3)
+		WHERE id IN (
+			SELECT job.value FROM json_each(?1) AS want, json_each((
+				SELECT json_group_array(id) FROM (
+					SELECT id FROM river_job WHERE scheduled_at <= NOW AND ` + condition + `
+					ORDER BY priority, scheduled_at, id LIMIT (SELECT max(value ->> 'n') FROM json_each(?1))))) AS job
+			WHERE job.key < want.value ->> 'n')
+			AND EXISTS (SELECT true FROM executor_lease WHERE worker = ?4)
+		RETURNING id, CLAIM, queue, attempt, json(args), coalesce(metadata ->> 'nonce', ''), metadata -> ?2 IS NOT NULL`)
+}
+
 // A plus sign before a column keeps SQLite from choosing that column's index.
 var sqliteStatements = statements{
 	getSQL: `SELECT id, queue, state, cast(json(metadata) AS blob) FROM river_job WHERE id = ?1`,
@@ -28,19 +43,11 @@ var sqliteStatements = statements{
 			SELECT true FROM river_job
 			WHERE state = source.value ->> 'state' AND queue = source.value ->> 'queue' AND priority IN (1, 2, 3, 4) AND scheduled_at <= NOW
 				AND (state = 'available' OR metadata -> ?2 IS NULL))`),
-	// A LIMIT cannot refer to want, so the largest is used for all.
-	claimSQL: inSQLite(`
-		UPDATE river_job SET state = 'running', attempted_at = NOW, attempted_by = jsonb(?3)
-		WHERE id IN (
-			SELECT job.value FROM json_each(?1) AS want, json_each((
-				SELECT json_group_array(id) FROM (
-					SELECT id FROM river_job
-					WHERE state = want.value ->> 'state' AND queue = want.value ->> 'queue' AND scheduled_at <= NOW
-						AND (state = 'available' OR metadata -> ?2 IS NULL)
-					ORDER BY priority, scheduled_at, id LIMIT (SELECT max(value ->> 'n') FROM json_each(?1))))) AS job
-			WHERE job.key < want.value ->> 'n')
-			AND EXISTS (SELECT true FROM executor_lease WHERE worker = ?4)
-		RETURNING id, CLAIM, queue, attempt, json(args), coalesce(metadata ->> 'nonce', ''), metadata -> ?2 IS NOT NULL`),
+	claimSQL: claimInSQLite(`
+		state = want.value ->> 'state' AND queue = want.value ->> 'queue' AND (state = 'available' OR metadata -> ?2 IS NULL)`),
+	claimAmongSQL: claimInSQLite(`
+		id IN (SELECT value FROM json_each(?5)) AND +queue = want.value ->> 'queue'
+		AND +state IN ('available', 'scheduled', 'retryable') AND metadata -> ?2 IS NULL`),
 	heldSQL: inSQLite(`SELECT id, CLAIM, CANCELED FROM river_job WHERE id IN (SELECT value FROM json_each(?1)) AND +state = 'running'`),
 	changeSQL: inSQLite(`
 		UPDATE river_job SET

@@ -226,12 +226,16 @@ func (w *watcher) toPoll(last *time.Time) (jobs []int64) {
 	return jobs
 }
 
-// lookOnceMore gives the futures the results that a drain has stored, before
-// Close ends them.
-func (w *watcher) lookOnceMore() {
+// lookUntil gives the futures their results until a drain has ended, and then
+// those that it has stored. The watcher's own goroutine cannot, if it is in a
+// callback that has called Close. Futures that it misses get ErrClosed.
+func (w *watcher) lookUntil(drained context.Context) {
+	for polledAll := time.Now(); pause(drained, retryTime); {
+		_ = w.look(drained, new(patience), w.toPoll(&polledAll))
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = w.look(ctx, new(patience), w.toPoll(new(time.Time))) // those that it misses get ErrClosed
+	_ = w.look(ctx, new(patience), w.toPoll(new(time.Time)))
 }
 
 // look reads jobs, and tells their futures.

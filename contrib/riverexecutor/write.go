@@ -58,20 +58,6 @@ func (w *worker) write(c change) (rivertype.JobState, error) {
 	return pending.newState, nil
 }
 
-// store tries until a change is made, or the worker stops. The sweeper of
-// another worker then gives the task back.
-func (w *worker) store(c change) {
-	_, err := w.write(c)
-	for err != nil && pause(w.storing, retryTime) {
-		_, err = w.write(c)
-	}
-	if err != nil && c.State == rivertype.JobStateCompleted {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.unstoredErr = err
-	}
-}
-
 // writeAll makes the changes. Those that arrive during one statement go
 // together in the next.
 func (w *worker) writeAll() {

@@ -1,7 +1,9 @@
 package riverexecutor
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -39,4 +41,37 @@ func TestALeaseRunsOutOnlyWhileItsObserverIsOnTime(t *testing.T) {
 		}
 		assert.Equal(t, c.expiresAt, now, name)
 	}
+}
+
+// taking returns a statement that takes d.
+func taking(d time.Duration) func(context.Context) error {
+	return func(ctx context.Context) error { pause(ctx, d); return ctx.Err() }
+}
+
+func TestASlowStatementGetsThroughBetweenQuickOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p patience
+		tries := 1
+		for ; p.try(t.Context(), taking(40*time.Second)) != nil && tries < 10; tries++ {
+			assert.NoError(t, p.try(t.Context(), taking(time.Millisecond)))
+		}
+		assert.Equal(t, 3, tries)
+		time.Sleep(time.Minute)
+		assert.Error(t, p.try(t.Context(), taking(6*time.Second)), "a dead connection is soon given up again")
+	})
+}
+
+func TestAHeartbeatOnADeadConnectionIsMadeAgainWithinTheLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lease = time.Second
+		began := time.Now()
+		_, err := hedge(t.Context(), lease/4, func(ctx context.Context) (int, error) {
+			if time.Since(began) <= lease/4 { // the first two
+				return 0, taking(time.Hour)(ctx)
+			}
+			return 0, nil
+		})
+		assert.NoError(t, err)
+		assert.Less(t, time.Since(began), lease-lease/4)
+	})
 }
