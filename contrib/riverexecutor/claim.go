@@ -2,8 +2,6 @@ package riverexecutor
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
 	"strconv"
 	"time"
 
@@ -74,20 +72,13 @@ func (w *worker) claimAll() {
 		forClaims, forPolls patience
 		trouble             = complaint{log: w.log, message: "tasks cannot be claimed; trying again"}
 		sweeper             = newSweeper(w)
-		lookedForDue        time.Time
+		poller              = poller{worker: w}
 	)
-	poll := func(ctx context.Context) error {
-		if time.Since(lookedForDue) < time.Second {
-			return w.findReady(ctx, rivertype.JobStateAvailable)
-		}
-		lookedForDue = time.Now()
-		return w.findReady(ctx, rivertype.JobStateAvailable, rivertype.JobStateScheduled, rivertype.JobStateRetryable)
-	}
 	for round, pollNow := 0, true; w.serving.Err() == nil; round++ {
 		var err error
 		if pollNow {
 			sweeper.tidy()
-			err = forPolls.try(w.serving, poll)
+			err = forPolls.try(w.serving, poller.poll)
 		}
 		if err == nil && w.serving.Err() == nil {
 			// A claim that the drain cut short would leave its tasks with nobody.
@@ -127,51 +118,6 @@ func (w *worker) linger() {
 		case <-limit:
 			return
 		}
-	}
-}
-
-// findReady looks for jobs that are due in any of the states. It only reads, and
-// is one query however many functions there are, so an idle worker costs little.
-func (w *worker) findReady(ctx context.Context, states ...rivertype.JobState) error {
-	var sources []source
-	for name := range w.queues {
-		for _, state := range states {
-			sources = append(sources, source{name, state})
-		}
-	}
-	ready, err := query(ctx, w.db, w.db.reads, (*source).columns, w.db.readySQL, list(sources), w.undecodedKey())
-	for _, s := range ready {
-		w.markReady(s)
-	}
-	return err
-}
-
-func (w *worker) markReady(s source) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if q := w.queues[s.Queue]; !slices.Contains(q.ready, s.State) {
-		q.ready = append(q.ready, s.State)
-	}
-}
-
-// servedQueue returns the queue that one of River's notifications names, if the
-// worker serves it.
-func (w *worker) servedQueue(notification []byte) (string, bool) {
-	var n struct{ Queue string }
-	err := json.Unmarshal(notification, &n)
-	return n.Queue, err == nil && w.queues[n.Queue] != nil
-}
-
-func (w *worker) onInsert(notification []byte) {
-	if name, ok := w.servedQueue(notification); ok {
-		w.markReady(source{name, rivertype.JobStateAvailable})
-		w.claimNow.send()
-	}
-}
-
-func (w *worker) onCancel(notification []byte) {
-	if _, ok := w.servedQueue(notification); ok {
-		w.beatNow.send()
 	}
 }
 

@@ -67,6 +67,8 @@ type statements struct {
 	// with metadata only for those that are final.
 	getSQL, changedSQL string
 
+	// versionSQL, if the engine has one, gives a number that changes with each commit.
+	versionSQL string
 	// readySQL takes a list of sources and undecodedKey. It gives the sources
 	// that have a job to claim.
 	readySQL string
@@ -156,9 +158,11 @@ func query[T any](ctx context.Context, db *database, on conns, columns func(*T) 
 
 // exec runs a statement that gives no rows, or rows of one number, and counts those.
 func (db *database) exec(ctx context.Context, on conns, statement string, args ...any) (int, error) {
-	rows, err := query(ctx, db, on, func(n *int64) []any { return []any{n} }, statement, args...)
+	rows, err := query(ctx, db, on, number, statement, args...)
 	return len(rows), err
 }
+
+func number(n *int64) []any { return []any{n} }
 
 // list returns a statement's argument for items, whose type always encodes.
 func list[T any](items []T) string {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -82,11 +83,14 @@ const firstRelease = "e89f970"
 
 func TestAWorkerOfTheFirstReleaseRunsBesideANewOne(t *testing.T) {
 	t.Parallel()
-	released, err := checkout.Build(firstRelease, t.TempDir(), "contrib/riverexecutor/testdata/worker")
+	const folder = "contrib/riverexecutor/testdata/worker"
+	dir := t.TempDir()
+	released, err := filepath.Join(dir, "worker"), checkout.Export(firstRelease, dir, folder)
 	if errors.Is(err, checkout.ErrMissing) {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
+	require.NoError(t, checkout.Build(released, filepath.Join(dir, folder)))
 	onBoth(t, func(t *testing.T, r *rig) {
 		c, old := r.open(), r.start(released, worker)
 		r.options = []riverexecutor.Option{shortLease}

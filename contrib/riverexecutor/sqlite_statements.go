@@ -36,6 +36,8 @@ var sqliteStatements = statements{
 		FROM json_each(?1) AS wanted LEFT JOIN river_job ON river_job.id = wanted.value
 		WHERE state IS NULL OR state IN ('running', 'completed', 'cancelled', 'discarded')`,
 
+	versionSQL: `PRAGMA data_version`, // which counts other connections' commits, and reads makes none
+
 	// With the priority fixed, the index passes over no job that is not yet due.
 	readySQL: inSQLite(`
 		SELECT source.value ->> 'queue', source.value ->> 'state' FROM json_each(?1) AS source

@@ -15,34 +15,38 @@ import (
 // module's zip.
 var ErrMissing = errors.New("the commit is not in this checkout")
 
-// Build writes the files of commit under dir, an empty folder, and returns the
-// path of the program built there from the folder main. First it replaces main
-// and the folders in shared with those of the working tree. All are relative
+// Export writes the files of commit under dir, which is an empty folder. Then it
+// replaces the given folders with those of the working tree. They are relative
 // to the repository's root.
-func Build(commit, dir, main string, shared ...string) (program string, err error) {
+func Export(commit, dir string, folders ...string) error {
 	root, err := run(".", "git", "rev-parse", "--show-toplevel")
 	if err == nil {
 		commit, err = run(root, "git", "rev-parse", "--verify", "--end-of-options", commit+"^{commit}")
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w: %w", ErrMissing, err)
+		return fmt.Errorf("%w: %w", ErrMissing, err)
 	}
 	archive := filepath.Join(dir, "commit.tar")
 	if _, err := run(root, "git", "archive", "--output", archive, commit); err != nil {
-		return "", err
+		return err
 	}
 	if _, err := run(dir, "tar", "-xf", archive); err != nil {
-		return "", err
+		return err
 	}
-	for _, folder := range append(shared, main) {
+	for _, folder := range folders {
 		to := filepath.Join(dir, folder)
 		if err := errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(filepath.Join(root, folder)))); err != nil {
-			return "", err
+			return err
 		}
 	}
-	program = filepath.Join(dir, "program.exe")
-	_, err = run(filepath.Join(dir, main), "go", "build", "-trimpath", "-buildvcs=false", "-o", program, ".")
-	return program, err
+	return nil
+}
+
+// Build writes program, an absolute path, from the package in folder or from
+// some of its files.
+func Build(program, folder string, files ...string) error {
+	_, err := run(folder, "go", append([]string{"build", "-buildvcs=false", "-o", program}, files...)...)
+	return err
 }
 
 func run(dir, name string, args ...string) (output string, err error) {

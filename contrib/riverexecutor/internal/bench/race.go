@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"github.com/executor/executor/internal/checkout"
@@ -26,10 +27,11 @@ func printShapes(database string) {
 
 // race runs this checkout and a commit in turn, and prints the medians.
 func race(commit, dir string, engines []engine) {
-	programs := []string{
-		must(os.Executable()),
-		must(checkout.Build(commit, must(os.MkdirTemp(dir, "")), "contrib/riverexecutor/internal/bench", "internal/checkout")),
-	}
+	const folder = "contrib/riverexecutor/internal/bench"
+	dir = must(os.MkdirTemp(dir, ""))
+	programs := []string{must(os.Executable()), filepath.Join(dir, "bench")}
+	check(checkout.Export(commit, dir, folder, "internal/checkout"))
+	check(checkout.Build(programs[1], filepath.Join(dir, folder)))
 	fmt.Printf("| Engine | n | Pool | Round trip: now, %s, and the lead | Tasks a second: likewise |\n|---|--:|--:|--:|--:|\n", commit)
 	for i, e := range engines {
 		for _, s := range shapes {
