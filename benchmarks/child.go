@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"syscall"
 	"time"
 )
 
@@ -15,14 +16,22 @@ import (
 
 // A stopwatch times one contender on one workload, as often as asked, until it is closed.
 type stopwatch struct {
-	time  func() time.Duration
+	time  func() sample
 	close func()
 }
+
+// A sample is the time of one run of a workload. The CPU time is the whole
+// process's, and also covers checking the results and closing the pool.
+type sample struct{ wall, cpu time.Duration }
 
 // self returns a command that starts this program again.
 func self(args ...string) *exec.Cmd {
 	path, err := os.Executable()
 	must(err)
+	return command(path, args...)
+}
+
+func command(path string, args ...string) *exec.Cmd {
 	cmd := exec.Command(path, args...)
 	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
 	cmd.Stderr = os.Stderr
@@ -30,8 +39,10 @@ func self(args ...string) *exec.Cmd {
 }
 
 // inChild starts a process to serve one contender.
-func inChild(w workload, c contender) stopwatch {
-	cmd := self("-serve", w.name, c.name)
+func inChild(w workload, c contender) stopwatch { return served(self("-serve", w.name, c.name)) }
+
+// served starts a command that calls serve.
+func served(cmd *exec.Cmd) stopwatch {
 	requests, err := cmd.StdinPipe()
 	must(err)
 	answers, err := cmd.StdoutPipe()
@@ -40,18 +51,18 @@ func inChild(w workload, c contender) stopwatch {
 	_, err = fmt.Fscanln(answers, new(int)) // it has warmed up
 	must(err)
 	return stopwatch{
-		time: func() (d time.Duration) {
+		time: func() (s sample) {
 			_, err := fmt.Fprintln(requests)
 			must(err)
-			_, err = fmt.Fscanln(answers, &d)
+			_, err = fmt.Fscanln(answers, &s.wall, &s.cpu)
 			must(err)
-			return d
+			return s
 		},
 		close: func() { must(requests.Close()); must(cmd.Wait()) },
 	}
 }
 
-// serve warms up, says so, and then answers each line of standard input with a time.
+// serve warms up, says so, and then answers each line of standard input with a sample.
 func serve(workloadName, contenderName string) error {
 	for _, w := range workloads() {
 		for _, c := range w.contenders {
@@ -62,12 +73,20 @@ func serve(workloadName, contenderName string) error {
 			runtime.GC()
 			fmt.Println(0)
 			for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-				d := c.run(w.ops)
+				before := cpuTime()
+				wall := c.run(w.ops)
+				cpu := cpuTime() - before
 				runtime.GC()
-				fmt.Println(int64(d))
+				fmt.Println(int64(wall), int64(cpu))
 			}
 			return nil
 		}
 	}
 	return fmt.Errorf("%q has no contender %q", workloadName, contenderName)
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -4,7 +4,8 @@
 //	go run .         # print
 //	go run . -write  # also rewrite the figures and the chart in ../docs
 //
-// With -overload it runs the simulator of overload instead.
+// With -against it races this checkout against other commits instead, and with
+// -overload it runs the simulator of overload.
 package main
 
 import (
@@ -24,6 +25,7 @@ var (
 	rounds   = flag.Int("rounds", 3, "how many times each contender is timed in a run")
 	only     = flag.String("only", "", "measure only the workloads and tables that match this `regexp`")
 	write    = flag.Bool("write", false, "rewrite the figures and the chart in ../docs")
+	against  = flag.String("against", "", "race this checkout against these `commits`, separated by commas, in place of the other libraries")
 	simulate = flag.Bool("overload", false, "run the simulator of overload, with -runs seeds, in place of the benchmarks")
 	child    = flag.Bool("serve", false, "time one workload and contender for a parent process")
 	peak     = flag.String("peak", "", "print the peak memory of one `library` for a parent process")
@@ -49,14 +51,18 @@ func run() error {
 		return fmt.Errorf("-only: %w", err)
 	case *runs < 1 || *rounds < 1:
 		return errors.New("-runs and -rounds must be at least 1")
-	case *write && (*only != "" || *profile != ""):
-		return errors.New("-write needs every figure, so it cannot go with -only or -cpuprofile")
+	case *write && (*only != "" || *profile != "" || *against != ""):
+		return errors.New("-write needs every figure, so it cannot go with -only, -against or -cpuprofile")
 	case *simulate:
 		return overload()
 	}
 	chosen := slices.DeleteFunc(workloads(), func(w workload) bool { return !match.MatchString(w.name) })
 	if *profile != "" {
 		return profileUs(chosen)
+	}
+
+	if *against != "" {
+		return raceCommits(chosen, strings.Split(*against, ","))
 	}
 
 	var doc strings.Builder
@@ -97,11 +103,4 @@ func profileUs(workloads []workload) error {
 		}
 	}
 	return nil
-}
-
-// must stops the benchmark if a contender fails, since its time would mean nothing.
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func inProcess(w workload, c contender) stopwatch {
-	return stopwatch{func() time.Duration { return c.run(w.ops) }, nothing}
+	return stopwatch{func() sample { return sample{wall: c.run(w.ops)} }, nothing}
 }
 
 // Each contender checks its own results, and panics on a wrong one.
@@ -44,6 +44,31 @@ func TestLeadIsOverTheFastestRivalThatIsNoBaseline(t *testing.T) {
 	}}}, 3, 3, inProcess)
 	assert.Equal(t, []string{"w", "**3.00**", "3.00–3.00", "4.00, missed", "fast"}, leadTable(results).rows[1])
 	assert.Equal(t, []string{"w", "10", "90", "30", "1"}, timesTable(results).rows[1])
+}
+
+func TestBuildsTakeTurnsAndAreComparedByBothTimes(t *testing.T) {
+	var turns string
+	taking := func(name string, s sample, workloads ...string) build {
+		return build{name, workloads, func(string) stopwatch { return stopwatch{func() sample { turns += name; return s }, nothing} }}
+	}
+	rows := againstTable([]workload{{name: "w", ops: 10}}, []build{
+		taking("a", sample{100, 300}, "w"), taking("b", sample{200, 100}, "w"), taking("c", sample{1, 1}),
+	}, 1, 3).rows
+	assert.Equal(t, []string{"w", "10", "30", "0.50", "3.00", "", ""}, rows[1])
+	assert.Equal(t, "abbaab", turns)
+}
+
+func TestTheWorkloadsBuildAndRunByThemselves(t *testing.T) {
+	b, err := newBuild("now", ".", filepath.Join(t.TempDir(), "program"))
+	require.NoError(t, err)
+	for _, w := range workloads() {
+		assert.Contains(t, b.workloads, w.name)
+	}
+	watch := b.start(oneToTwo.name)
+	defer watch.close()
+	s := watch.time()
+	assert.Positive(t, s.wall)
+	assert.Positive(t, s.cpu)
 }
 
 func TestWriteFiguresKeepsTheProse(t *testing.T) {

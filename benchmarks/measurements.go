@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"sync"
@@ -85,6 +86,28 @@ func busyRoundTrips(p *pool) (trips []time.Duration) {
 	stop.Store(true)
 	others.Wait()
 	return trips
+}
+
+// lateness sets timers over one second, with 100,000 others pending.
+func lateness() [][]string {
+	rows := [][]string{{"", "median", "99th percentile"}}
+	for _, kind := range clocks {
+		c := kind.open()
+		others := setFarOff(c, 100_000)
+		late := make([]time.Duration, 5000)
+		var fired sync.WaitGroup
+		fired.Add(len(late))
+		for i := range late {
+			delay := 100*time.Millisecond + rand.N(time.Second)
+			due := time.Now().Add(delay)
+			c.bind(func() { late[i] = time.Since(due); fired.Done() })(delay)
+		}
+		fired.Wait()
+		stopAll(others)
+		c.close()
+		rows = append(rows, append([]string{kind.name}, spread(late)...))
+	}
+	return rows
 }
 
 // medianTime returns the median of several calls of run, in ns an operation.

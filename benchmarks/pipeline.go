@@ -15,7 +15,9 @@ import (
 // stages are the widths of a pipeline's stages.
 var stages = []int{4, 16, 8}
 
-func pipelineWorkloads() []workload {
+func init() { pipelineWorkloads = pipelines }
+
+func pipelines() []workload {
 	compute := work(20 * time.Microsecond)
 	return []workload{
 		{"three stages, ordered", 50_000, 1, ordered(small)},

@@ -53,7 +53,7 @@ func (r *result) addRun(firstRound, rounds int, start func(workload, contender) 
 	for round := range rounds {
 		for turn := range r.contenders {
 			c := r.contenders[(firstRound+round+turn)%len(r.contenders)]
-			samples[c.name] = append(samples[c.name], float64(watches[c.name].time())/float64(r.ops))
+			samples[c.name] = append(samples[c.name], float64(watches[c.name].time().wall)/float64(r.ops))
 		}
 	}
 	for name, s := range samples {
@@ -79,4 +79,11 @@ func timed(f func()) time.Duration {
 	start := time.Now()
 	f()
 	return time.Since(start)
+}
+
+// must stops the benchmark if a contender fails, since its time would mean nothing.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
 }

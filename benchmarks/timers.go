@@ -117,25 +117,3 @@ func setFarOff(c clock, n int) []timer {
 	}
 	return timers
 }
-
-// lateness sets timers over one second, with 100,000 others pending.
-func lateness() [][]string {
-	rows := [][]string{{"", "median", "99th percentile"}}
-	for _, kind := range clocks {
-		c := kind.open()
-		others := setFarOff(c, 100_000)
-		late := make([]time.Duration, 5000)
-		var fired sync.WaitGroup
-		fired.Add(len(late))
-		for i := range late {
-			delay := 100*time.Millisecond + rand.N(time.Second)
-			due := time.Now().Add(delay)
-			c.bind(func() { late[i] = time.Since(due); fired.Done() })(delay)
-		}
-		fired.Wait()
-		stopAll(others)
-		c.close()
-		rows = append(rows, append([]string{kind.name}, spread(late)...))
-	}
-	return rows
-}

@@ -18,6 +18,10 @@ var (
 	roundTrip  = onPools("submit, get, submit, get", 50_000, 1, shape{workers: 64}, requests(1, 1, false))
 )
 
+// pipelineWorkloads is set by pipeline.go, which is left out of a build against
+// a commit that has no Pipe.
+var pipelineWorkloads = func() []workload { return nil }
+
 func workloads() []workload {
 	return append([]workload{
 		oneToTwo, oneToMany, manyToMany,
