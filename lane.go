@@ -60,6 +60,7 @@ type laneSpec struct {
 	inner  laneFinder   // unless this lies in between
 
 	lastPool atomic.Pointer[Pool] // where exec last led, if known; its handler gets the lanes' errors
+	senders  int                  // goroutines that are sending through the wrapper; guarded by mu
 	routed   bool                 // it has led to more than one; guarded by mu
 }
 

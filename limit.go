@@ -278,12 +278,13 @@ func (m *laneLimits) resize(n, capacity int) error {
 	m.mu.Lock()
 	m.width = n
 	m.setCapacityLocked(capacity)
-	m.advanceAndUnlock(slices.Collect(m.all))
+	m.advanceLocked(slices.Collect(m.all))
+	m.unlock()
 	return nil
 }
 
-// advanceAndUnlock has each of lanes send what it now may.
-func (m *laneLimits) advanceAndUnlock(lanes []*lane) {
+// advanceLocked has each of lanes send what it now may, by the time of the unlock.
+func (m *laneLimits) advanceLocked(lanes []*lane) {
 	for _, l := range lanes {
 		if m.pool == nil {
 			l.balanceWrappedLocked()
@@ -291,6 +292,9 @@ func (m *laneLimits) advanceAndUnlock(lanes []*lane) {
 			l.markReadyLocked()
 		}
 	}
+}
+
+func (m *laneLimits) unlock() {
 	if m.pool == nil {
 		m.mu.Unlock()
 	} else {

@@ -22,9 +22,10 @@ type rate struct {
 	unused   bucket // one that is never spent from, which a lane that has none copies
 
 	// One timer serves all the lanes that wait for a token, or to be forgotten.
-	sleepers heap.Heap[*lane]
-	timer    *time.Timer
-	alarm    clock.Instant // what timer is set for, if it is not nil
+	sleepers  heap.Heap[*lane]
+	timer     *time.Timer
+	alarm     clock.Instant // what timer is set for, if it is not nil
+	pausedTil clock.Instant // the timer does not ring before this, unless it is zero; see onAlarm
 }
 
 // A bucket is one lane's tokens.
@@ -62,7 +63,8 @@ func (m *laneLimits) setRate(perSecond float64, burst int) error {
 		m.convert(&m.unused, now, interval, burst)
 	}
 	m.interval, m.burst = interval, burst
-	m.advanceAndUnlock(lanes)
+	m.advanceLocked(lanes)
+	m.unlock()
 	return nil
 }
 
@@ -217,6 +219,9 @@ func (m *laneLimits) setTimerLocked() {
 		key, _ := m.sleepers.First()
 		first = clock.Instant(key)
 	}
+	if m.pausedTil != 0 {
+		first = max(first, m.pausedTil)
+	}
 	if m.timer != nil && m.sleepers.Len() > 0 && m.alarm <= first {
 		return
 	}
@@ -230,10 +235,16 @@ func (m *laneLimits) setTimerLocked() {
 }
 
 // onAlarm advances a batch of the lanes that are due. An early call does no harm.
+//
+// Behind a wrapper each of them starts a goroutine. If 100,000 keys fell due
+// together, those would pile up at the locks, and the runtime never frees a
+// goroutine. So the next batch waits for most of them to end; but not for long,
+// since the wrapper may be blocking them.
 func (m *laneLimits) onAlarm() {
 	m.mu.Lock()
 	var lanes []*lane
-	for now := clock.Now(); m.sleepers.Len() > 0 && len(lanes) < maxBatch; {
+	now := clock.Now()
+	for m.sleepers.Len() > 0 && len(lanes) < max(maxBatch, m.senders) {
 		_, l := m.sleepers.First()
 		if l.bucket.due > now {
 			break
@@ -243,7 +254,19 @@ func (m *laneLimits) onAlarm() {
 		m.fill(l.bucket, now)
 		lanes = append(lanes, l)
 	}
+	m.advanceLocked(lanes)
+	if m.senders >= maxBatch {
+		m.pausedTil = now.Add(10 * time.Millisecond)
+	}
 	m.alarm = clock.Never
 	m.setTimerLocked()
-	m.advanceAndUnlock(lanes)
+	m.unlock()
+}
+
+// endPauseLocked follows the end of a goroutine that was sending. m may be nil.
+func (m *laneLimits) endPauseLocked() {
+	if m != nil && m.pausedTil != 0 && m.senders < maxBatch/2 {
+		m.pausedTil = 0
+		m.setTimerLocked()
+	}
 }

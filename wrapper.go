@@ -118,6 +118,7 @@ func (l *lane) balanceWrappedLocked() {
 	s := l.sender
 	if l.hasNextLocked() && l.mayCallLocked() {
 		s.calls++
+		l.senders++
 		go l.sendAll()
 	}
 	owes := l.tidyLocked()
@@ -133,6 +134,12 @@ func (l *lane) balanceWrappedLocked() {
 func (l *lane) sendAll() {
 	l.mu.Lock()
 	l.sender.calls--
+	defer func() { // a wrapper that does not return leaves the lane unlocked
+		l.mu.Lock()
+		l.senders--
+		l.limits.endPauseLocked()
+		l.mu.Unlock()
+	}()
 	l.sendAllLocked()
 	l.unlock()
 }

@@ -396,3 +396,23 @@ func TestBehindARouterEachKeyGoesByItsOwnPool(t *testing.T) {
 		assert.Equal(t, executor.StatusSucceeded, f.Status(), "Close waited for its token")
 	})
 }
+
+func TestKeysWhoseWrapperBlocksDoNotKeepOthersFromTheirTokens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 2000
+		p, slow := newPool(t, 2, 2, room(executor.Unbounded)), time.Now().Add(time.Second)
+		k := executor.NewKeyed[int](executor.ExecutorFunc(func(task executor.Task) error {
+			if !time.Now().Before(slow) {
+				time.Sleep(time.Hour)
+			}
+			return p.ExecuteTask(task)
+		}), 1, 1)
+		require.NoError(t, k.SetRate(1, 1))
+		for i := range 2 * keys {
+			require.NoError(t, k.For(i/2).Execute(bg, nothing))
+		}
+		time.Sleep(1100 * ms)
+		assert.Equal(t, keys, k.Stats().Active)
+		time.Sleep(2 * time.Hour)
+	})
+}
