@@ -11,7 +11,7 @@ import (
 
 // An env is where a function runs. It never changes.
 type env struct {
-	host  *host // nil on an executor that is not a Pool
+	pool  *Pool // nil on an executor that is not a Pool
 	state any   // what the worker's init returned
 }
 
@@ -93,12 +93,12 @@ func WorkerState(ctx context.Context) any {
 	return nil
 }
 
-func (r *taskContext) host() *host { return r.env.host }
+func (r *taskContext) pool() *Pool { return r.env.pool }
 
 // life returns the context that ends when the run's pool stops or terminates.
 func (r *taskContext) life() context.Context {
-	if h := r.host(); h != nil {
-		return h.life
+	if p := r.pool(); p != nil {
+		return p.life
 	}
 	return context.Background()
 }
@@ -109,13 +109,13 @@ func (r *taskContext) Err() error                  { return r.life().Err() }
 func (r *taskContext) String() string              { return fmt.Sprintf("executor.Task(%T)", r.parent) }
 
 func (r *taskContext) Value(key any) any {
-	h := r.host()
-	if h == nil {
+	p := r.pool()
+	if p == nil {
 		return r.value(context.WithoutCancel(r.parent), key)
 	}
 	// The one key that life answers is the one by which package context finds a
 	// cause and links children without a goroutine. The parent must not answer it.
-	if v := h.life.Value(key); v != nil {
+	if v := p.life.Value(key); v != nil {
 		return v
 	}
 	return r.value(r.parent, key)
@@ -135,8 +135,8 @@ func (r *taskContext) value(values context.Context, key any) any {
 	if r.flags.Load()&offWorker != 0 {
 		r.flags.Or(labelsRead)
 	}
-	if h := r.host(); h != nil && h.name != "" {
-		values = pprof.WithLabels(values, pprof.Labels("pool", h.name))
+	if p := r.pool(); p != nil && p.name != "" {
+		values = pprof.WithLabels(values, pprof.Labels("pool", p.name))
 	}
 	return values.Value(key)
 }

@@ -244,7 +244,7 @@ func (p *Pool) pollLocked(r *runner) bool {
 
 // mustWatch reports whether a queued job needs a watch on its context. watching is the queue's.
 func (p *Pool) mustWatch(parent context.Context, links *link, watching bool) bool {
-	noticed := watching || p.timed || links.wouldNotice(p.host)
+	noticed := watching || p.timed || links.wouldNotice(p)
 	return noticed && parent.Done() != nil
 }
 
@@ -292,7 +292,7 @@ func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	}
 	if j.links != nil {
 		r.untold, r.woken = j.links, how == handed
-		j.links.noteLocked(how, p.host)
+		j.links.noteLocked(how, p)
 	}
 }
 
@@ -310,7 +310,7 @@ func (p *Pool) finishLocked(r *runner, polls bool) *job {
 	switch {
 	case j.is(repeating):
 		p.queue.reserved--
-		if j.body.(repeater).continueLocked(p.host) {
+		if j.body.(*repeat).continueLocked(p) {
 			return nil
 		}
 	case j.links != nil:
@@ -330,19 +330,19 @@ func (p *Pool) finishLocked(r *runner, polls bool) *job {
 // made its next task out of j.
 func (p *Pool) refillLocked(j *job) (reused bool) {
 	links := j.links
-	links.noteLocked(finished, p.host)
-	if j.is(reusable) && links.next == nil && links.host == p.host && j.err == nil && !j.has(leftEntry) {
+	links.noteLocked(finished, p)
+	if j.is(reusable) && links.next == nil && links.pool == p && j.err == nil && !j.has(leftEntry) {
 		// From here a cancel waits for the pool's lock. One that came sooner found the job
 		// running and did nothing, but then the lane sees that its context has ended.
 		j.at.Store(&p.moving)
-		reused = links.lane.sendLocked(j) == j
+		reused = links.lane().sendLocked(j) == j
 		if !reused {
 			j.at.Store(&p.running)
 		}
 	} else {
 		for l := links; l != nil && p.free != nil; l = l.next {
-			if l.host == p.host {
-				l.lane.sendLocked(nil)
+			if l.pool == p {
+				l.lane().sendLocked(nil)
 			}
 		}
 	}
@@ -353,7 +353,7 @@ func (p *Pool) refillLocked(j *job) (reused bool) {
 // runOnCallerAndUnlock runs j, which is moving, on the calling goroutine: in lender's
 // place if there is one, and otherwise beside the workers.
 func (p *Pool) runOnCallerAndUnlock(caller context.Context, j *job, lender *taskContext) {
-	r := &runner{host: p.host, env: &p.stateless, lender: lender, onCaller: true, caller: caller}
+	r := &runner{pool: p, env: &p.stateless, lender: lender, onCaller: true, caller: caller}
 	if lender != nil {
 		r.env = lender.env
 	}
@@ -377,7 +377,7 @@ func (p *Pool) finishOnCaller(r *runner) {
 }
 
 func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan) {
-	if at := j.at.Load(); at == nil || at.host != p.host {
+	if at := j.at.Load(); at == nil || at.pool != p {
 		return l
 	}
 	p.lock()
@@ -399,7 +399,7 @@ func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan
 // A laneEntry is a lane's entry in the list of a pool to which it may owe tasks.
 type laneEntry struct {
 	list   list.Links[laneEntry]
-	lane   anyLane
+	lane   *lane
 	listed bool // kept by setOwingLocked
 }
 
@@ -421,7 +421,7 @@ func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
 }
 
 // lanesLocked returns the lanes that may owe the pool tasks.
-func (p *Pool) lanesLocked() (lanes []anyLane) {
+func (p *Pool) lanesLocked() (lanes []*lane) {
 	for e := range p.lanes.All {
 		lanes = append(lanes, e.lane)
 	}

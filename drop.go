@@ -10,14 +10,14 @@ func (p *Pool) dropLocked(j *job, count outcome, err error, how ending) {
 func (p *Pool) claimLocked(j *job, count outcome, err error, how ending) {
 	p.totals.ends[count]++
 	j.abandon(err, how|hooked|freed)
-	j.links.noteLocked(withdrawn, p.host)
+	j.links.noteLocked(withdrawn, p)
 }
 
 // withdrawLocked takes j from wherever in the pool it is waiting, and reports
 // whether it was. The job is left moving.
 func (p *Pool) withdrawLocked(j *job) bool {
 	at := j.at.Load()
-	if at == nil || at.host != p.host {
+	if at == nil || at.pool != p {
 		return false
 	}
 	j.at.Store(&p.moving)
@@ -158,6 +158,6 @@ func settleAll(p *Pool, jobs jobList) {
 		}
 	}()
 	for jobs.Len() > 0 {
-		jobs.PopFront().settle(hostOf(p))
+		jobs.PopFront().settle(p)
 	}
 }

@@ -171,7 +171,7 @@ func checkCall(ctx context.Context, e Executor, hasFunction bool) error {
 		return errNilContext
 	case e == nil:
 		return errNilExecutor
-	case isNilScheduledPool(e):
+	case e == (*ScheduledPool)(nil): // it has no embedded Pool, whose methods would return this
 		return errNoPool
 	case !hasFunction:
 		return errNilFunction
@@ -179,21 +179,24 @@ func checkCall(ctx context.Context, e Executor, hasFunction bool) error {
 	return nil
 }
 
-// isNilScheduledPool is needed because such a pointer has no embedded Pool, whose methods
-// would return an error.
-func isNilScheduledPool(e Executor) bool {
-	p, ok := e.(interface{ isNil(Executor) bool })
-	return ok && p.isNil(e)
-}
-
-// identify reports whether e is a pool, a Limit or a key, and not a wrapper. If it is a
-// pool, identify also returns its host.
-func identify(e Executor) (h *host, ours bool) {
-	// A user's struct that embeds one of ours has this method too, so the method checks that e is its receiver.
-	if own, ok := e.(interface{ identify(Executor) (*host, bool) }); ok {
-		return own.identify(e)
+// identify reports whether e is a pool, a Limiter or a key, and not a wrapper, as
+// a user's struct that embeds one is. If e is a pool, identify also returns that.
+func identify(e Executor) (p *Pool, ours bool) {
+	switch e := e.(type) {
+	case *Pool:
+		p = e
+	case *ScheduledPool:
+		p = e.embedded()
+	case policyView:
+		p = e.pool
+	case *Limiter, interface{ isKey() }:
+	default:
+		return nil, false
 	}
-	return nil, false
+	if p.checkMade() != nil {
+		return nil, true
+	}
+	return p, true
 }
 
 // check is how constructors that return no error report a bad argument.

@@ -147,7 +147,7 @@ func (j *job) stop(interrupt bool) bool {
 		if interrupt {
 			j.interrupt(endedByCancel)
 		} else if j.is(repeating) {
-			j.body.(repeater).stop()
+			j.body.(*repeat).stopped.Store(true)
 		}
 		// A repeating task may have gone back to the queue before it saw that.
 		if !j.is(repeating) || !j.cancel(context.Canceled) {
@@ -244,7 +244,7 @@ func (j *job) tie(ctx context.Context, b body) {
 // submit gives a new job to e, unless its arguments were bad.
 func (j *job) submit(e Executor, err error) {
 	t := Task{job: j}
-	h, ours := identify(e)
+	p, ours := identify(e)
 	if !ours {
 		t = t.exposed()
 	}
@@ -252,7 +252,7 @@ func (j *job) submit(e Executor, err error) {
 		err = e.ExecuteTask(t)
 	}
 	if err != nil {
-		j.refuse(err, h)
+		j.refuse(err, p)
 	}
 }
 

@@ -298,7 +298,7 @@ func (b *batch) submit(j *job, err error) {
 		}
 	}
 	if err != nil {
-		j.refuse(err, b.settings.lastHost())
+		j.refuse(err, b.settings.lastPool.Load())
 	}
 	if b.ctx.Err() != nil {
 		j.checkContext() // the watch may have fired before j was there to find

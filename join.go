@@ -12,7 +12,7 @@ import (
 
 // lenderOf returns the context of the task that ctx belongs to, if that has a place in a pool.
 func lenderOf(ctx context.Context) *taskContext {
-	if r := taskContextOf(ctx); r != nil && r.flags.Load()&placeClosed == 0 && r.host() != nil {
+	if r := taskContextOf(ctx); r != nil && r.flags.Load()&placeClosed == 0 && r.pool() != nil {
 		return r
 	}
 	return nil
@@ -23,7 +23,7 @@ func (j *job) wait(ctx context.Context, lend bool) bool {
 	var w *waiter
 	if lend && ctx.Err() == nil {
 		if lender := lenderOf(ctx); lender != nil {
-			lender.host().pool.lend(ctx, j, lender)
+			lender.pool().lend(ctx, j, lender)
 			if j.isDone() {
 				return true
 			}
@@ -39,7 +39,7 @@ func (j *job) wait(ctx context.Context, lend bool) bool {
 // waiter is a caller with no place, who only waits.
 type waiter struct {
 	lender *taskContext
-	lane   anyLane         // its own, which always has a task in the pool when it has one to send
+	lane   *lane           // its own, which always has a task in the pool when it has one to send
 	ctx    context.Context // the one that it waits with
 	onMove func(*job)      // note, bound once
 	signal chan struct{}
@@ -145,9 +145,9 @@ func (w *waiter) help() loan {
 			return loan{early: wait}
 		}
 		if at := j.at.Load(); at != nil && at.lane != nil && at.lane != w.lane {
-			at.lane.await(j, w.lender.host())
+			at.lane.await(j, w.lender.pool())
 		}
-		l := w.lender.host().pool.lend(w.ctx, j, w.lender)
+		l := w.lender.pool().lend(w.ctx, j, w.lender)
 		if l.placeBack != nil || l.early > 0 {
 			w.putBack(j, l.early)
 		}
@@ -211,15 +211,15 @@ func (r *taskContext) takePlaceLocked() (ok bool, back chan struct{}) {
 // Only one of those who wait gets the turn, and must pass it on unless it takes the place
 // or finds it taken. Waking them all each time would take quadratic time.
 func (r *taskContext) placeBackLocked() chan struct{} {
-	h := r.host()
-	if h.placeBack == nil {
-		h.placeBack = map[*taskContext]chan struct{}{}
+	p := r.pool()
+	if p.placeBack == nil {
+		p.placeBack = map[*taskContext]chan struct{}{}
 	}
-	if h.placeBack[r] == nil {
-		h.placeBack[r] = make(chan struct{}, 1)
+	if p.placeBack[r] == nil {
+		p.placeBack[r] = make(chan struct{}, 1)
 		r.flags.Or(placeWanted)
 	}
-	return h.placeBack[r]
+	return p.placeBack[r]
 }
 
 // notify makes c ready, unless it is already, or is nil.
@@ -231,12 +231,12 @@ func notify(c chan struct{}) {
 }
 
 // returnPlaceLocked ends a loan. lender may be nil.
-func (h *host) returnPlaceLocked(lender *taskContext) {
+func (p *Pool) returnPlaceLocked(lender *taskContext) {
 	if lender == nil {
 		return
 	}
 	lender.flags.And(^uint32(placeLent))
-	notify(h.placeBack[lender])
+	notify(p.placeBack[lender])
 }
 
 // closePlace is called when r's function has returned. It ends lending, and waits
@@ -248,14 +248,14 @@ func (r *taskContext) closePlace() {
 }
 
 func (r *taskContext) awaitPlace() {
-	h := r.host()
-	h.poolMu.Lock()
-	defer h.poolMu.Unlock()
+	p := r.pool()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for r.flags.Load()&placeLent != 0 {
 		back := r.placeBackLocked()
-		h.poolMu.Unlock()
+		p.mu.Unlock()
 		<-back
-		h.poolMu.Lock()
+		p.mu.Lock()
 	}
-	delete(h.placeBack, r)
+	delete(p.placeBack, r)
 }

@@ -81,14 +81,15 @@ type source interface {
 	slotFreed()
 	// paused says that the lane, which is direct, has sent all that it may for now.
 	paused()
+	// close closes the shortcut that paused may have opened, and returns how many tasks took it.
+	close() int
 	// detach says that the lane will ask for no more.
 	detach()
 }
 
 func (s *laneSpec) init(e Executor, width int) {
-	h, ours := identify(e)
-	s.exec, s.width, s.onWrapper = e, width, !ours
-	s.pool = poolOf(h)
+	p, ours := identify(e)
+	s.exec, s.width, s.onWrapper, s.pool = e, width, !ours, p
 	if s.pool != nil {
 		s.policy = s.pool.policy
 	}
@@ -115,11 +116,8 @@ func (l *lane) init(s *laneSpec) {
 		return
 	}
 	l.location.waitChans = &s.pool.waitChans
-	l.link, l.entry.lane = link{lane: l, host: s.pool.host, helper: s.helper}, l
+	l.link, l.entry.lane = link{follower: l, pool: s.pool, helper: s.helper}, l
 }
-
-// lastHost returns the host of lastPool, or nil.
-func (s *laneSpec) lastHost() *host { return hostOf(s.lastPool.Load()) }
 
 // timed reports whether anybody may ask how long the lanes' tasks have waited.
 func (s *laneSpec) timed() bool { return s.pool == nil || len(s.pool.hooks) > 0 || s.pool.load != nil }
@@ -142,7 +140,7 @@ func execInLane[F laneFinder](ctx context.Context, find F, fn func(context.Conte
 	err := l.checkStateLocked(Task{})
 	if err == nil {
 		l.backlog.pushPlain(plain)
-		l.keptLocked()
+		l.countWaitingLocked()
 	}
 	if l.pool != nil && l.backlog.len() > 1 && l.active >= l.width {
 		s.mu.Unlock() // nothing else has changed
@@ -159,7 +157,10 @@ func submitToLane[F laneFinder](t Task, find F) error {
 		return errSpent
 	}
 	if from := j.rejectedBy(); from != nil {
-		return poolOf(from).handOver(t, false, func(t Task) error { return submitToLane(t, find) })
+		return from.handOver(t, false, func(t Task) error { return submitToLane(t, find) })
+	}
+	if j.at.Load() != nil {
+		return t.unclaimable()
 	}
 	if s.timed() {
 		j.stamp()
@@ -172,25 +173,29 @@ func submitToLane[F laneFinder](t Task, find F) error {
 }
 
 // submitAndUnlock takes a loose task, or returns why not.
-func (l *lane) submitAndUnlock(t Task) error {
+func (l *lane) submitAndUnlock(t Task) (err error) {
+	switch err = l.acceptLocked(t, nil); {
+	case err == errSpent: //nolint:errorlint // it was canceled on its way, perhaps, so it is too late to reject it
+		defer func() { err = t.unclaimable() }()
+	case err == nil && t.links != nil && l.holdsLocked(t.job):
+		defer t.noteHeld(l.sender.onlyPool(), !l.hasRoomLocked())
+	}
 	if l.pool == nil {
-		return l.submitWrappedAndUnlock(t)
-	}
-	if !t.moveTo(nil, &l.pool.moving) {
 		l.unlock()
-		return t.unclaimable()
+	} else {
+		l.unlockAndOpen()
 	}
-	err := l.acceptLocked(t)
-	if t.links != nil && err == nil {
-		defer t.links.noteHeld(l.heldLocked(t.job))
-	}
-	p := l.pool
-	p.balanceLocked()
-	if l.onlySendsLocked() {
-		p.openLocked(&l.link)
-	}
-	p.flushAndUnlock()
 	return err
+}
+
+// unlockAndOpen is unlock for a direct lane's submitter, who may be about to bring more.
+func (l *lane) unlockAndOpen() {
+	l.markReadyLocked()
+	l.pool.balanceLocked()
+	if l.onlySendsLocked() {
+		l.pool.openLocked(&l.link)
+	}
+	l.pool.flushAndUnlock()
 }
 
 // onlySendsLocked reports whether the lane would send each task that arrives straight to
@@ -219,68 +224,77 @@ func (l *lane) sentLocked(n int) {
 	l.pending += n
 }
 
-// heldLocked says whether j, which the lane has just accepted, waits in a backlog, and
-// whether the lane is full.
-func (l *lane) heldLocked(j *job) (waits, full bool) {
+// holdsLocked reports whether j waits in the lane's backlog, or in that of a
+// direct lane further in.
+func (l *lane) holdsLocked(j *job) bool {
 	at := j.at.Load()
-	return at != nil && at.lane != nil, !l.hasRoomLocked()
+	return at == &l.location || l.pool != nil && at != nil && at.lane != nil
 }
 
-// noteHeld tells the lanes further out if their task waits in another lane.
-func (l *link) noteHeld(waits, full bool) {
-	switch {
-	case waits && full:
-		l.note(heldLast, nil)
-	case waits:
-		l.note(held, nil)
+// noteHeld tells the lanes further out that their task waits in another lane,
+// which it may have filled. If that is behind a wrapper that has led only to p,
+// they hear of p too, so that its ShutdownNow finds them.
+func (t Task) noteHeld(p *Pool, full bool) {
+	if p != nil {
+		t.reach(p).release()
+	}
+	if full {
+		t.links.note(heldLast, nil)
+	} else {
+		t.links.note(held, nil)
 	}
 }
 
-// acceptLocked has a direct lane take a task whose job is moving. If it returns an
-// error, the job is loose.
-func (l *lane) acceptLocked(t Task) error {
+// acceptLocked has the lane take a task: it turns the task away, adds it to the
+// backlog, or sends it. The job is at from, which is nil unless a direct lane
+// further out is passing it on. If there is an error, the job is loose, or
+// somebody else has claimed it and the error is errSpent.
+func (l *lane) acceptLocked(t Task, from *location) error {
 	if l.helper && l.busy {
 		t.mode |= kept
 	}
 	if l.turnsAwayLocked(t) {
-		t.job.loosen(nil)
-		err := l.awaitRoomLocked(t)
-		l.markReadyLocked()
-		if err != nil {
+		if from != nil {
+			t.job.loosen(nil)
+			from = nil
+		}
+		if err := l.awaitRoomLocked(t); err != nil {
 			return err
 		}
-		if !t.moveTo(nil, &l.pool.moving) {
-			func() { defer t.catchUp(); l.unlock() }() // it has ended meanwhile, so it is too late to refuse it
-			l.mu.Lock()
-			return nil
-		}
 	}
-	var err error
-	if l.mustWaitLocked(t.mode) {
-		err = l.keepLocked(t)
-	} else {
-		err = l.forwardLocked(t)
+	if l.pool == nil && !l.helper && l.busy && lenderOf(t.Context()) != nil {
+		t.mode |= byTask
 	}
-	l.markReadyLocked()
-	return err
+	switch {
+	case l.mustWaitLocked(t.mode):
+		return l.addToBacklogLocked(t, from)
+	case l.pool == nil:
+		return l.callForSubmitterLocked(t)
+	case !t.moveTo(from, &l.pool.moving):
+		return errSpent
+	}
+	return l.forwardLocked(t)
 }
 
-// keepLocked is acceptLocked for a task that belongs in the backlog.
-func (l *lane) keepLocked(t Task) error {
+func (l *lane) addToBacklogLocked(t Task, from *location) error {
 	if err := l.checkStateLocked(t); err != nil {
-		t.job.loosen(nil)
+		if from != nil {
+			t.job.loosen(nil)
+		}
 		return err
 	}
 	l.closeTailLocked() // or a later task could overtake this one
-	t.job.at.Store(&l.location)
+	if !t.moveTo(from, &l.location) {
+		return errSpent
+	}
 	l.backlog.push(t.job)
-	l.keptLocked()
+	l.countWaitingLocked()
 	t.job.arrived(!l.helper)
 	return nil
 }
 
-// keptLocked follows a task's arrival in the backlog.
-func (l *lane) keptLocked() {
+// countWaitingLocked follows a task's arrival in the backlog.
+func (l *lane) countWaitingLocked() {
 	l.countLocked(0, 1)
 	l.busy = l.busy || l.active == 0 // it waits for a token, and is owed
 }
@@ -398,23 +412,31 @@ func (l *lane) sendLocked(spare *job) *job {
 	return t.job
 }
 
+// takeSlotLocked gives a slot to a task that the lane is about to send, and a
+// token if the lane has a rate.
+func (l *lane) takeSlotLocked(t *Task) *token {
+	if l.busy {
+		t.mode |= owed
+	}
+	l.countLocked(1, 0)
+	return l.reserveLocked(t)
+}
+
 // forwardLocked gives a moving task a slot, and passes it to a direct lane's executor.
 func (l *lane) forwardLocked(t Task) (err error) {
-	token := l.reserveLocked(&t)
+	token := l.takeSlotLocked(&t)
 	if t.links == nil {
 		t.links = &l.link
 	} else {
 		chain := l.link
 		chain.next, t.links = t.links, &chain
 	}
-	if l.busy {
-		t.mode |= owed
-	}
 	t.job.links = t.links
-	l.countLocked(1, 0)
 	l.pending++
 	if l.inner != nil {
-		err = l.inner.laneLocked().acceptLocked(t)
+		inner := l.inner.laneLocked()
+		err = inner.acceptLocked(t, &l.pool.moving)
+		inner.markReadyLocked()
 	} else {
 		l.pool.countLocked(t.job)
 		err = l.pool.admitLocked(arrival{Task: t}, l.policy)
@@ -450,7 +472,7 @@ func (l *lane) noteLocked(e event) {
 	l.markReadyLocked()
 }
 
-func (l *lane) note(e event, _ *host) {
+func (l *lane) note(e event, _ *Pool) {
 	if e < started {
 		return // a direct lane can see for itself where its tasks wait
 	}
@@ -472,13 +494,17 @@ func (l *lane) freeSlotLocked() {
 // markReadyLocked has a direct lane advanced before its pool is unlocked. Doing that
 // at once would admit a task in the middle of whatever the pool is doing.
 func (l *lane) markReadyLocked() {
-	switch {
-	case l.ready:
-	case l.active > 0 && l.backlog.len() == 0 && l.source == nil && !l.entry.listed && !l.limits.hasBlockedLocked(): // there would be nothing to do
-	default:
+	if !l.ready && !l.isAtRestLocked() {
 		l.ready = true
 		l.pool.ready = append(l.pool.ready, l)
 	}
+}
+
+// isAtRestLocked reports whether to advance a direct lane would do nothing: it
+// is not idle, and has neither tasks to send nor submitters to let in.
+func (l *lane) isAtRestLocked() bool {
+	hasTasks := l.backlog.len() > 0 || l.source != nil || l.entry.listed
+	return l.active > 0 && !hasTasks && !l.limits.hasBlockedLocked()
 }
 
 // advanceLocked stops at a task that wakes a worker. That worker carries on once it runs.
@@ -564,8 +590,8 @@ func (l *lane) closeSourceLocked() {
 
 // await lets the lane send past its share until j has gone. A task that joins j
 // can run it in place only once it is in the pool, and may be the only worker.
-func (l *lane) await(j *job, h *host) {
-	if l.pool != nil && l.pool.host != h {
+func (l *lane) await(j *job, p *Pool) {
+	if l.pool != nil && l.pool != p {
 		return
 	}
 	l.mu.Lock()
@@ -597,8 +623,7 @@ func (l *lane) clear(err error) {
 	l.settleAndUnlock(jobs)
 }
 
-func (l *lane) stop(h *host, jobs *jobList) {
-	p := poolOf(h)
+func (l *lane) stop(p *Pool, jobs *jobList) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pool != nil {

@@ -109,8 +109,6 @@ func (l *Limiter) check() error      { return l.made().check() }
 func (l *Limiter) spec() *laneSpec   { return &l.limits.laneSpec }
 func (l *Limiter) laneLocked() *lane { return &l.lane }
 
-func (l *Limiter) identify(e Executor) (*host, bool) { return nil, e == Executor(l) }
-
 // A Keyed is a [Limiter] for each key: a share of a pool for each tenant or, with
 // n = 1, strict order for each key. It keeps nothing for a key that has no tasks,
 // once that key's token bucket, if it has one, is full again.
@@ -202,7 +200,7 @@ func (e keyExecutor[K]) check() error {
 	return e.keyed.made().check()
 }
 
-func (e keyExecutor[K]) identify(Executor) (*host, bool) { return nil, true }
+func (keyExecutor[K]) isKey() {}
 
 func (e keyExecutor[K]) spec() *laneSpec { return &e.keyed.limits.laneSpec }
 

@@ -159,7 +159,7 @@ type mapItem[In, Out any] struct {
 func (it *mapItem[In, Out]) call(ctx context.Context) (err error) {
 	m, run := it.mapping, it.job.run.Load()
 	p := m.settings.pool
-	mayClaim := p != nil && run.host() == p.host && it.job.links == &m.lane.link
+	mayClaim := p != nil && run.pool() == p && it.job.links == &m.lane.link
 	for i := int64(it.index); ; {
 		m.out[i], err = m.fn(ctx, m.in[i])
 		// Any flag means that this is no worker, or that the item has lent its place.

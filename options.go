@@ -205,7 +205,7 @@ func (p *Pool) Resize(core, max int) error {
 			return err
 		}
 	}
-	var lanes []anyLane
+	var lanes []*lane
 	err := p.setLimits(func(l *limits) {
 		if p.adaptive {
 			p.load.sizer.SetBounds(core, max)

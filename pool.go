@@ -32,8 +32,8 @@ type Pool struct {
 	//	shutdown -> stopped     ShutdownNow
 	//	either   -> terminated  no task and no worker is left
 
-	*host // what its tasks know of it
-	setup // never changes
+	reporting
+	setup
 	lifeHolder
 
 	plain    bool // Execute needs no job: the queue is first in, first out
@@ -42,6 +42,7 @@ type Pool struct {
 
 	load *load // nil unless the pool bounds waiting or is adaptive
 
+	life    context.Context // ends when the pool stops or terminates
 	endLife context.CancelCauseFunc
 	labels  context.Context // holds the workers' profiler labels
 	closing chan struct{}   // closed as the pool leaves StateRunning
@@ -54,7 +55,8 @@ type Pool struct {
 	running                             location // where it is once a runner has it
 	stateless                           env
 
-	sawTied atomic.Bool // it has been given a task that can be cancelled
+	waitChans sync.Pool
+	sawTied   atomic.Bool // it has been given a task that can be cancelled
 
 	_   pad
 	ctl control
@@ -73,8 +75,9 @@ type Pool struct {
 	largest    int
 	stopCalled bool                             // ShutdownNow has been called
 	lanes      list.List[laneEntry, *laneEntry] // lanes that ShutdownNow must clear
-	ready      []anyLane                        // direct lanes to advance before the unlock
+	ready      []*lane                          // direct lanes to advance before the unlock
 	free       *runner                          // a worker that has finished and has yet to poll, while its task's lanes send
+	placeBack  map[*taskContext]chan struct{}   // for each lender whose place somebody has waited for
 	idleWorkers
 	pending pending
 }
@@ -160,20 +163,19 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 	}
 	q := c.queue
 	p := &Pool{
-		host:     &host{reporting: c.reporting},
-		setup:    c.setup,
-		limits:   c.limits,
-		plain:    q.order == nil,
-		timed:    q.delayed || len(c.hooks) > 0,
-		cascades: q.order == nil && !c.eager,
-		labels:   context.Background(),
-		closing:  make(chan struct{}),
-		done:     make(chan struct{}),
+		reporting: c.reporting,
+		setup:     c.setup,
+		limits:    c.limits,
+		plain:     q.order == nil,
+		timed:     q.delayed || len(c.hooks) > 0,
+		cascades:  q.order == nil && !c.eager,
+		labels:    context.Background(),
+		closing:   make(chan struct{}),
+		done:      make(chan struct{}),
 	}
 	if c.maxWait > 0 || c.adaptive {
 		p.load = new(load)
 	}
-	p.pool, p.poolMu = p, &p.mu
 	p.life, p.endLife = context.WithCancelCause(context.Background())
 	p.lifeHolder = life.Hold(p.life)
 	if p.name != "" {
@@ -182,12 +184,12 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 	p.errSaturated, p.errShutdown = p.named(ErrSaturated), p.named(ErrShutdown)
 	p.errDiscarded, p.errStopped = p.named(ErrDiscarded), p.named(ErrStopped)
 	for _, s := range []*location{&p.inQueue, &p.inLine, &p.withPolicy, &p.moving} {
-		s.host, s.waitChans = p.host, &p.waitChans
+		s.pool, s.waitChans = p, &p.waitChans
 	}
 	p.running = location{claimed: true, waitChans: &p.waitChans}
 	p.withPolicy.rejected = true
-	p.stateless.host, p.alarm = p.host, clock.Never
-	q.location, q.running, q.pool = &p.inQueue, &p.running, p
+	p.stateless.pool, p.alarm = p, clock.Never
+	q.pool = p
 	return p, nil
 }
 
@@ -248,8 +250,8 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	if j == nil {
 		return errSpent
 	}
-	if from := j.rejectedBy(); from != nil && from != p.host {
-		return poolOf(from).handOver(t, p.queue.delayed, func(t Task) error { return p.admit(t, policy) })
+	if from := j.rejectedBy(); from != nil && from != p {
+		return from.handOver(t, p.queue.delayed, func(t Task) error { return p.admit(t, policy) })
 	}
 	if t.links.hasLane() {
 		defer t.reach(p).release()
@@ -437,7 +439,7 @@ func (t Task) nestedIn(p *Pool) bool {
 		return false
 	}
 	lender := lenderOf(t.Context())
-	return lender != nil && lender.host() == p.host
+	return lender != nil && lender.pool() == p
 }
 
 // keptBy reports whether p accepts t while it drains.
@@ -447,7 +449,7 @@ func (t Task) keptBy(p *Pool) bool { return t.mode&kept != 0 || t.nestedIn(p) }
 // p, so reach takes a hold, and returns p for the caller to release.
 func (t Task) reach(p *Pool) *Pool {
 	p.ctl.hold()
-	t.links.note(reached, p.host)
+	t.links.note(reached, p)
 	return p
 }
 
@@ -516,7 +518,7 @@ func (p *Pool) ShutdownNow() (dropped []Task) {
 	// Nobody hears of an end until every waiting task has been claimed. A Group that
 	// heard would cancel its backlog, which would then be missing from the result.
 	for _, l := range lanes {
-		l.stop(p.host, &jobs)
+		l.stop(p, &jobs)
 	}
 	for j := range jobs.All {
 		dropped = append(dropped, Task{job: j}.exposed())
@@ -562,36 +564,6 @@ func (p *Pool) release() {
 		p.endLife(ErrShutdown)
 		close(p.done)
 	}
-}
-
-func (p *Pool) stopError() error {
-	if p.ctl.state() == StateStopped {
-		return p.errStopped
-	}
-	return nil
-}
-
-func (p *Pool) identify(e Executor) (*host, bool) {
-	if e != Executor(p) {
-		return nil, false
-	}
-	return hostOf(p), true
-}
-
-// hostOf returns p's host, or nil if p is nil.
-func hostOf(p *Pool) *host {
-	if p == nil {
-		return nil
-	}
-	return p.host
-}
-
-// poolOf is the reverse of hostOf.
-func poolOf(h *host) *Pool {
-	if h == nil {
-		return nil
-	}
-	return h.pool.(*Pool)
 }
 
 // checkMade returns an error unless p came from a constructor.

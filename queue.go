@@ -13,13 +13,11 @@ import (
 //
 // The constructors panic with [ErrInvalid] on a capacity below 1.
 type Queue struct {
-	order    order // nil for first in, first out
-	delayed  bool  // order is a *timers
-	array    bool  // its chunks are kept for good
-	owned    atomic.Bool
-	location *location                        // where a job is while it is in this queue
-	running  *location                        // where it is once it has been taken
-	pool     interface{ reportLocked(error) } // tells the error handler; a func would make Queue incomparable
+	order   order // nil for first in, first out
+	delayed bool  // order is a *timers
+	array   bool  // its chunks are kept for good
+	owned   atomic.Bool
+	pool    *Pool
 
 	head atomic.Pointer[head] // nil while closed
 
@@ -27,15 +25,15 @@ type Queue struct {
 
 	// Guarded by the pool's mu.
 	capacity int
-	len      int      // live tasks, less any still in the tail
-	dead     int      // entries in fifo whose jobs have left
-	reserved int      // places kept by repeating tasks while they run
-	extra    *job     // in a delay queue, an owed task that is there over the capacity; reserved is one less
-	shortcut shortcut // open only while the queue and the line are empty
-	watching bool     // every task's context is watched, until the queue is empty
-	open     bool     // the tail has been given credit
-	admitted uint64   // tasks that came through the tail
-	polled   uint64   // tasks that succeeded, and whose workers went on through the head or the shortcut
+	len      int    // live tasks, less any still in the tail
+	dead     int    // entries in fifo whose jobs have left
+	reserved int    // places kept by repeating tasks while they run
+	extra    *job   // in a delay queue, an owed task that is there over the capacity; reserved is one less
+	shortcut source // open only while the queue and the line are empty
+	watching bool   // every task's context is watched, until the queue is empty
+	open     bool   // the tail has been given credit
+	admitted uint64 // tasks that came through the tail
+	polled   uint64 // tasks that succeeded, and whose workers went on through the head or the shortcut
 
 	fifo chunks.List[entry] // submitters push to it under tail.mu while the tail is open
 	tail tail
@@ -126,7 +124,7 @@ func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
 // hasFIFORoom reports whether the queue is linked or an array.
 func (q *Queue) hasFIFORoom() bool { return q.order == nil && q.capacity > 0 }
 
-func (q *Queue) holds(j *job) bool { return j.at.Load() == q.location }
+func (q *Queue) holds(j *job) bool { return j.at.Load() == &q.pool.inQueue }
 
 // ready reports whether pop has a task to give.
 func (q *Queue) ready() bool {
@@ -142,7 +140,7 @@ func (q *Queue) timers() *timers { return q.order.(*timers) }
 func (q *Queue) push(e entry) {
 	q.len++
 	if e.job != nil {
-		e.job.at.Store(q.location)
+		e.job.at.Store(&q.pool.inQueue)
 	}
 	if q.order != nil {
 		q.order.push(e.job)
@@ -162,7 +160,7 @@ func (q *Queue) pop() entry {
 		}
 	}
 	if e.job != nil {
-		e.job.at.Store(q.running)
+		e.job.at.Store(&q.pool.running)
 	}
 	q.shrink(e.job)
 	return e
@@ -280,7 +278,7 @@ func (q *Queue) offer(e entry) bool {
 func (q *Queue) offerTask(t Task) (ok, watching bool) {
 	tail := &q.tail
 	tail.mu.Lock()
-	ok = tail.added < tail.credit && t.moveTo(nil, q.location)
+	ok = tail.added < tail.credit && t.moveTo(nil, &q.pool.inQueue)
 	if ok {
 		tail.added++
 		q.fifo.Push().job = t.job
@@ -295,7 +293,7 @@ func (q *Queue) offerTask(t Task) (ok, watching bool) {
 func (q *Queue) offerLinked(j *job, l *link) (ok, watching bool) {
 	tail := &q.tail
 	tail.mu.Lock()
-	ok = tail.link == l && tail.added < tail.credit && Task{job: j, links: l}.moveTo(nil, q.location)
+	ok = tail.link == l && tail.added < tail.credit && Task{job: j, links: l}.moveTo(nil, &q.pool.inQueue)
 	if ok {
 		tail.added++
 		tail.sent++
@@ -340,7 +338,7 @@ func (q *Queue) drain(closing bool) bool {
 	tail.added = 0
 	tail.credit -= n
 	if tail.sent > 0 {
-		tail.link.lane.sentLocked(tail.sent)
+		tail.link.lane().sentLocked(tail.sent)
 		tail.sent = 0
 	}
 	if closing || n == 0 {
@@ -411,7 +409,3 @@ func (q *Queue) countPolls(h *head) {
 	q.len -= n
 	q.polled += uint64(n)
 }
-
-// A shortcut, which Map has, lets workers go from one task to the next without the pool's lock, for as
-// long as nobody could tell. close ends that, and returns how many tasks took it.
-type shortcut interface{ close() int }

@@ -122,13 +122,13 @@ func (l *lane) reserveLocked(t *Task) *token {
 		k.spendLocked()
 		return nil
 	}
-	k.link = link{lane: k, next: t.links}
+	k.link = link{follower: k, next: t.links}
 	t.links = &k.link
 	t.job.marks |= paced
 	return k
 }
 
-func (k *token) note(e event, _ *host) {
+func (k *token) note(e event, _ *Pool) {
 	switch {
 	case k.gone.Load():
 	case e == called:

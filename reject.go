@@ -96,8 +96,6 @@ type policyView struct {
 	policy RejectPolicy
 }
 
-func (v policyView) identify(Executor) (*host, bool) { return v.pool.host, true }
-
 func (v policyView) ExecuteTask(t Task) error { return v.pool.admit(t, v.policy) }
 
 func (v policyView) Execute(ctx context.Context, fn func(context.Context)) error {
@@ -177,7 +175,7 @@ func (p *Pool) blockLocked(a arrival) error {
 	p.unlock()
 
 	var w *waiter
-	if nested := newWaiter(ctx); nested != nil && nested.lender.host() == p.host && !j.is(repeating) {
+	if nested := newWaiter(ctx); nested != nil && nested.lender.pool() == p && !j.is(repeating) {
 		w = nested
 		w.note(j)
 	}
@@ -350,15 +348,15 @@ func (p *Pool) askPolicyLocked(a arrival, policy RejectPolicy) error {
 			a.Drop(errAbandoned)
 		}
 	}()
-	a.links.noteLocked(passed, p.host)
+	a.links.noteLocked(passed, p)
 	p.unlock()
-	a.links.note(passed, p.host)
+	a.links.note(passed, p)
 	err := policy.Reject(p, a.Task)
 	returned = true
 	p.mu.Lock()
 	switch {
 	case err == nil:
-		if j.rejectedBy() == p.host {
+		if j.rejectedBy() == p {
 			j.arrived(true)
 		}
 		return nil

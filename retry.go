@@ -107,8 +107,8 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context) {
 	err := errAbandoned
 	defer func() {
 		if err != nil {
-			h, _ := identify(e)
-			f.job.refuse(err, h)
+			p, _ := identify(e)
+			f.job.refuse(err, p)
 		}
 	}()
 	err = e.ExecuteTask(t)
@@ -125,14 +125,14 @@ func (r *retry[T]) judge(value T, err error) {
 	r.last = err
 	r.current.Store(nil)
 	r.future.job.at.Store(nil)
-	h, _ := identify(r.exec)
+	p, _ := identify(r.exec)
 	r.mu.Unlock()
 
 	wait, goOn, crash := time.Duration(0), false, ErrGoexit
 	defer func() {
 		if crash != nil {
 			defer r.cancel(crash, false)
-			h.handle(ctx, crash)
+			p.handle(ctx, crash)
 		}
 	}()
 	crash = protect(func() error { wait, goOn = again(attempts, err); return nil })

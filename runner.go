@@ -16,7 +16,7 @@ import (
 // does so: for a worker, for a caller's goroutine, and off a pool.
 type runner struct {
 	list     list.Links[runner]
-	host     *host // nil off a pool
+	pool     *Pool // nil off a pool
 	env      *env
 	lender   *taskContext // whose place it has, if it runs in place
 	onCaller bool
@@ -104,8 +104,8 @@ func (r *runner) serve(first func()) {
 
 // finish ends the task of a runner that is not a worker.
 func (r *runner) finish() {
-	if r.host != nil {
-		r.host.pool.finishOnCaller(r)
+	if r.pool != nil {
+		r.pool.finishOnCaller(r)
 		return
 	}
 	r.task.job.err = r.err
@@ -120,9 +120,9 @@ func (r *runner) begin() {
 	}
 	r.untold = nil
 	if r.woken {
-		defer links.noteAwake(r.host)
+		defer links.noteAwake(r.pool)
 	}
-	links.note(started, r.host)
+	links.note(started, r.pool)
 }
 
 // perform runs the task, its hooks and the error handler, and notes how it went.
@@ -163,7 +163,7 @@ func (r *runner) perform() {
 		r.task.fn(ctx)
 	} else {
 		if j.has(paced) {
-			j.links.note(called, r.host)
+			j.links.note(called, r.pool)
 		}
 		r.err = j.body.call(ctx)
 	}
@@ -173,7 +173,7 @@ func (r *runner) perform() {
 	}
 }
 
-func (r *runner) hasHooks() bool { return r.host != nil && len(r.host.hooks) > 0 }
+func (r *runner) hasHooks() bool { return r.pool != nil && len(r.pool.hooks) > 0 }
 
 // contextFor returns the context for the task's function. If that is to end when the
 // function returns it is scope, and place is the taskContext within.
@@ -229,11 +229,8 @@ func (r *runner) leave(place *taskContext, scope *tiedContext) {
 
 // blameStop makes an error that ShutdownNow caused match ErrStopped too.
 func (r *runner) blameStop() {
-	if r.host == nil || !is(r.err, context.Canceled) || is(r.err, ErrStopped) {
-		return
-	}
-	if stopped := r.host.pool.stopError(); stopped != nil {
-		r.err = fmt.Errorf("%w: %w", stopped, r.err)
+	if p := r.pool; p != nil && p.ctl.state() == StateStopped && is(r.err, context.Canceled) && !is(r.err, ErrStopped) {
+		r.err = fmt.Errorf("%w: %w", p.errStopped, r.err)
 	}
 }
 
@@ -241,19 +238,19 @@ func (r *runner) blameStop() {
 func (r *runner) report() {
 	switch j := r.task.job; {
 	case j != nil && j.is(repeating):
-		j.body.(repeater).afterRun(r)
+		j.body.(*repeat).afterRun(r)
 	case r.err == nil:
 	case j == nil:
-		r.host.handle(r.task.ctx, r.err)
+		r.pool.handle(r.task.ctx, r.err)
 	case !j.body.fail(r.err) || r.panicked:
-		r.host.handle(j.parent, r.err)
+		r.pool.handle(j.parent, r.err)
 	}
 }
 
 // skip is perform for a task that must not start after all.
 func (r *runner) skip(count outcome, err error) {
 	r.outcome, r.panicked, r.err = count, false, err
-	r.host.reportUnrun(r.task.toJob(), err, hooked)
+	r.pool.reportUnrun(r.task.toJob(), err, hooked)
 }
 
 // protect calls f and turns a panic into a *PanicError. If f calls
@@ -310,11 +307,11 @@ type reporting struct {
 }
 
 // infoAt describes a task whose wait ended at t.
-func (h *host) infoAt(t clock.Instant, e *entry) TaskInfo {
+func (p *Pool) infoAt(t clock.Instant, e *entry) TaskInfo {
 	if j := e.job; j != nil {
-		return TaskInfo{Pool: h.name, Waited: t.Since(clock.Instant(j.due.Load())), Repeating: j.is(repeating)}
+		return TaskInfo{Pool: p.name, Waited: t.Since(clock.Instant(j.due.Load())), Repeating: j.is(repeating)}
 	}
-	return TaskInfo{Pool: h.name, Waited: t.Since(e.since)}
+	return TaskInfo{Pool: p.name, Waited: t.Since(e.since)}
 }
 
 // A hookState is what a runner keeps from BeforeRun to AfterRun.
@@ -329,11 +326,11 @@ func (r *runner) beforeRun(ctx context.Context) context.Context {
 	if r.hooked == nil {
 		r.hooked = new(hookState)
 	}
-	h, s := r.host, r.hooked
+	p, s := r.pool, r.hooked
 	s.began = clock.Now()
-	s.info = h.infoAt(s.began, &r.task)
+	s.info = p.infoAt(s.began, &r.task)
 	s.info.OnCaller = r.onCaller
-	for _, hook := range h.hooks {
+	for _, hook := range p.hooks {
 		if hook.BeforeRun != nil {
 			if derived := hook.BeforeRun(ctx, s.info); derived != nil {
 				ctx = derived
@@ -352,7 +349,7 @@ func (r *runner) afterRun() {
 	defer clear(contexts)
 	s.contexts = contexts[:0]
 	s.info.Ran = clock.Now().Since(s.began)
-	afterRun(r.host.hooks, contexts, s.info, r.err)
+	afterRun(r.pool.hooks, contexts, s.info, r.err)
 }
 
 // afterRun calls AfterRun for each hook that has a context, last first.
@@ -367,26 +364,26 @@ func afterRun(hooks []Hooks, contexts []context.Context, info TaskInfo, err erro
 }
 
 // notRun calls the NotRun hooks.
-func (h *host) notRun(t Task, reason error) {
-	for _, hook := range h.hooks {
+func (p *Pool) notRun(t Task, reason error) {
+	for _, hook := range p.hooks {
 		if hook.NotRun != nil {
-			hook.NotRun(t.Context(), h.infoAt(clock.Now(), &entry{job: t.job}), reason)
+			hook.NotRun(t.Context(), p.infoAt(clock.Now(), &entry{job: t.job}), reason)
 		}
 	}
 }
 
 // reportUnrun tells the hooks, the job's body and, if nobody else will hear of it,
-// the error handler that j will not run. h may be nil.
-func (h *host) reportUnrun(j *job, reason error, how ending) {
+// the error handler that j will not run. p may be nil.
+func (p *Pool) reportUnrun(j *job, reason error, how ending) {
 	heard := j.body.fail(reason)
-	if how&hooked != 0 && h != nil {
-		h.notRun(Task{job: j}, reason)
+	if how&hooked != 0 && p != nil {
+		p.notRun(Task{job: j}, reason)
 	}
 	if how&quiet != 0 {
 		return
 	}
 	if !heard || isCrash(reason) {
-		h.handle(j.parent, reason)
+		p.handle(j.parent, reason)
 	}
 }
 
@@ -398,10 +395,10 @@ func isCrash(err error) bool {
 	return is(err, ErrGoexit) || panicOf(err) != nil
 }
 
-// handle gives err to the pool's error handler, or logs it. h may be nil.
-func (h *host) handle(ctx context.Context, err error) {
-	if h != nil && h.handler != nil {
-		h.handler(ctx, err)
+// handle gives err to the pool's error handler, or logs it. p may be nil.
+func (p *Pool) handle(ctx context.Context, err error) {
+	if p != nil && p.handler != nil {
+		p.handler(ctx, err)
 		return
 	}
 	crash := panicOf(err)
@@ -409,8 +406,8 @@ func (h *host) handle(ctx context.Context, err error) {
 		return
 	}
 	attrs := []slog.Attr{slog.Any("error", err)}
-	if h != nil && h.name != "" {
-		attrs = append(attrs, slog.String("pool", h.name))
+	if p != nil && p.name != "" {
+		attrs = append(attrs, slog.String("pool", p.name))
 	}
 	if crash != nil {
 		attrs = append(attrs, slog.String("stack", string(crash.Stack)))

@@ -50,15 +50,6 @@ func (p *ScheduledPool) embedded() *Pool {
 	return p.Pool
 }
 
-func (p *ScheduledPool) isNil(e Executor) bool { return p == nil && e == Executor(p) }
-
-func (p *ScheduledPool) identify(e Executor) (*host, bool) {
-	if e != Executor(p) {
-		return nil, false
-	}
-	return hostOf(p.embedded()), true
-}
-
 // A ScheduledFuture is the future of a task that runs later or repeatedly.
 //
 // A repeating task's future is done when the repetition ends. Cancelling it, or
@@ -242,8 +233,9 @@ func (r *repeat) done() {
 // isOrderly reports whether err is an end that somebody asked for.
 func isOrderly(err error) bool { return is(err, context.Canceled) || is(err, ErrStopped) }
 
+// afterRun reports a run's failure, and works out the next run, under no lock.
 func (r *repeat) afterRun(run *runner) {
-	j, p := &r.future.job, poolOf(run.host)
+	j, p := &r.future.job, run.pool
 	ctx, err := j.context(), run.err
 	// Whatever ends the goroutine below leaves the repetition ended with a reason.
 	r.over, r.end = true, cmp.Or(err, errAbandoned)
@@ -324,8 +316,10 @@ func (r *repeat) setDue() {
 	r.job.due.Store(int64(r.base.Add(r.shift)))
 }
 
-func (r *repeat) continueLocked(h *host) bool {
-	j, p := &r.future.job, poolOf(h)
+// continueLocked puts the job back in the queue of p, which has run it, and reports
+// false if the repetition is over instead.
+func (r *repeat) continueLocked(p *Pool) bool {
+	j := &r.future.job
 	if !r.over && p.ctl.state() != StateRunning {
 		r.over, r.end = true, p.errStopped
 	}
@@ -350,6 +344,5 @@ func (r *repeat) continueLocked(h *host) bool {
 	return true
 }
 
-func (r *repeat) stop() { r.stopped.Store(true) }
-
+// wallWait returns how long it is by the wall clock until the next run, or zero.
 func (r *repeat) wallWait() time.Duration { return max(time.Until(r.wall.Add(r.shift)), 0) }

@@ -251,7 +251,7 @@ func (s *stream[In, Out]) readAll(in iter.Seq2[In, error]) {
 		case crash == nil:
 			notify(s.listed)
 		case ended:
-			s.settings.lastHost().handle(s.ctx, crash)
+			s.settings.lastPool.Load().handle(s.ctx, crash)
 		default:
 			s.cancel(crash)
 		}
@@ -286,7 +286,7 @@ func (s *stream[In, Out]) end() {
 	unfinished, crash := s.len > 0, s.crash
 	s.mu.Unlock()
 	if crash != nil {
-		defer s.settings.lastHost().handle(s.ctx, crash)
+		defer s.settings.lastPool.Load().handle(s.ctx, crash)
 	}
 	if unfinished {
 		s.abort(nil)

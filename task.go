@@ -74,7 +74,7 @@ func (t Task) Run() {
 	if t.job == nil {
 		return
 	}
-	if h := t.job.rejectedBy(); h == nil || !h.pool.endRejected(t, nil) {
+	if p := t.job.rejectedBy(); p == nil || !p.endRejected(t, nil) {
 		t.runLoose()
 	}
 }
@@ -89,20 +89,20 @@ func (t Task) Drop(reason error) {
 	if reason == nil {
 		reason = ErrDiscarded
 	}
-	if h := t.job.rejectedBy(); h != nil && h.pool.endRejected(t, reason) {
+	if p := t.job.rejectedBy(); p != nil && p.endRejected(t, reason) {
 		return
 	}
 	t.dropFrom(nil, reason)
 }
 
-// dropFrom drops a task that no pool has, reporting to h's handler if h is not nil.
-func (t Task) dropFrom(h *host, reason error) {
+// dropFrom drops a task that no pool has, reporting to p's handler if p is not nil.
+func (t Task) dropFrom(p *Pool, reason error) {
 	if !t.job.claimLoose(t.links) {
 		t.catchUp()
 		return
 	}
 	t.job.err, t.job.ending = reason, unrun
-	t.job.settle(h)
+	t.job.settle(p)
 }
 
 // OnDone returns the same task, which also calls f once when it ends: with what
@@ -152,33 +152,6 @@ func (t Task) unclaimable() error {
 	return errSpent
 }
 
-// A host is a pool as its tasks know it: the little that they read, and an interface
-// for the rest. Each Pool has one. A nil *host stands for an executor that is not a pool.
-type host struct {
-	reporting
-	pool      hostPool
-	life      context.Context // ends when the pool stops or terminates
-	waitChans sync.Pool
-
-	poolMu    *sync.Mutex                    // the pool's lock, which guards placeBack
-	placeBack map[*taskContext]chan struct{} // for each lender whose place somebody has waited for
-}
-
-// A hostPool is what a task may ask of its pool.
-type hostPool interface {
-	// cancel is job.cancel for a job that was last seen waiting in the pool.
-	cancel(j *job, err error) bool
-	// lend runs j on the calling goroutine in lender's place, if j is waiting in the pool.
-	lend(caller context.Context, j *job, lender *taskContext) loan
-	// endRejected drops t for a reason, or with none runs it. It reports false if the
-	// pool's policy no longer has t.
-	endRejected(t Task, reason error) bool
-	// finishOnCaller ends the task of a runner that is not a worker.
-	finishOnCaller(*runner)
-	// stopError returns the pool's ErrStopped if ShutdownNow has stopped it, and otherwise nil.
-	stopError() error
-}
-
 // A body is the part of a job that differs between its kinds.
 type body interface {
 	// call runs the function.
@@ -188,19 +161,6 @@ type body interface {
 	fail(error) (heard bool)
 	// done is called as the job becomes done. It lets go of the function.
 	done()
-}
-
-// A repeater is the body of a job that repeats.
-type repeater interface {
-	// afterRun reports a run's failure, and works out the next run, under no lock.
-	afterRun(*runner)
-	// continueLocked puts the job back in the queue of h, which has run it, and reports
-	// false if the repetition is over instead.
-	continueLocked(h *host) bool
-	// stop rules out any run after the one in progress.
-	stop()
-	// wallWait returns how long it is by the wall clock until the next run, or zero.
-	wallWait() time.Duration
 }
 
 // A job is the shared state of a task.
@@ -266,7 +226,7 @@ type kind uint8
 const (
 	tied       kind = 1 << iota // ends with its submitter's context
 	scheduled                   // has a due time of its own
-	repeating                   // its body is a repeater
+	repeating                   // its body is a *repeat
 	byCalendar                  // it repeats at times on the wall clock
 	promised                    // its body is a promiser
 	reusable                    // its lane may use it for one task after another
@@ -284,8 +244,8 @@ const (
 
 // A location is somewhere that a job can be. Its fields never change.
 type location struct {
-	host      *host
-	lane      anyLane
+	pool      *Pool
+	lane      *lane
 	final     Status
 	claimed   bool
 	rejected  bool       // a user's policy has the job
@@ -302,9 +262,9 @@ var (
 func (j *job) is(k kind) bool { return j.kind&k != 0 }
 
 // rejectedBy returns the pool whose policy has j, or nil.
-func (j *job) rejectedBy() *host {
+func (j *job) rejectedBy() *Pool {
 	if at := j.at.Load(); at != nil && at.rejected {
-		return at.host
+		return at.pool
 	}
 	return nil
 }
@@ -321,7 +281,7 @@ func (j *job) isWaiting() bool {
 	if at == nil {
 		return false
 	}
-	return at.host != nil || at.lane != nil
+	return at.pool != nil || at.lane != nil
 }
 
 func (j *job) isClaimed() bool {
@@ -363,7 +323,7 @@ func (j *job) untilDue() time.Duration {
 		return 0
 	}
 	if j.is(byCalendar) {
-		return j.body.(repeater).wallWait()
+		return j.body.(*repeat).wallWait()
 	}
 	return clock.Instant(j.due.Load()).Since(clock.Now())
 }
@@ -404,10 +364,10 @@ func (t Task) moveTo(from, to *location) bool {
 func (j *job) claimLoose(links *link) bool { return Task{job: j, links: links}.moveTo(nil, claimed) }
 
 // refuse ends a job that no executor took, with the error that its submitter got.
-func (j *job) refuse(err error, h *host) {
+func (j *job) refuse(err error, p *Pool) {
 	if j.claimLoose(nil) {
 		j.err, j.ending = err, unrun
-		j.settle(h)
+		j.settle(p)
 	}
 }
 
@@ -423,8 +383,8 @@ func (j *job) cancel(err error) bool {
 			if j.cancelLoose(err) {
 				return true
 			}
-		case at.host != nil:
-			if at.host.pool.cancel(j, err) {
+		case at.pool != nil:
+			if at.pool.cancel(j, err) {
 				return true
 			}
 		case at.lane != nil:
@@ -465,18 +425,18 @@ func (j *job) checkContext() {
 
 // settle does what remains for a claimed job whose err and ending are set, under
 // no lock. Its steps are deferred so that a callback that panics loses nothing.
-// h may be nil.
-func (j *job) settle(h *host) {
+// p may be nil.
+func (j *job) settle(p *Pool) {
 	defer j.complete()
 	switch {
 	case j.links == nil:
 	case j.ending&freed != 0:
-		defer j.links.end(j.err, j.ending, h)
+		defer j.links.end(j.err, j.ending, p)
 	default:
 		defer j.links.end(j.err, j.ending, nil)
 	}
 	if j.ending&unrun != 0 {
-		h.reportUnrun(j, j.err, j.ending)
+		p.reportUnrun(j, j.err, j.ending)
 	}
 }
 
@@ -559,37 +519,18 @@ func execute(ctx context.Context, e Executor, fn func(context.Context)) error {
 // first, that never changes. The chain travels in the Task value and is bound to
 // the job only by whoever accepts it, which is why a refusal tells nobody.
 type link struct {
-	onDone func(error)
-	lane   anyLane
-	host   *host // the pool that lane is direct on, whose lock it shares; or nil
-	helper bool  // lane is a helper's
-	next   *link
+	onDone   func(error)
+	follower follower
+	pool     *Pool // if follower is a direct lane, the pool whose lock it shares
+	helper   bool  // follower is a helper's
+	next     *link
 }
 
-// An anyLane is a lane, as jobs and pools know it. The methods that end in Locked
-// are for a lane that is direct, and need its pool's lock. The rest need no lock
-// to be held.
-type anyLane interface {
-	// note tells the lane what has become of a task of its own in h, which may be nil.
-	note(e event, h *host)
-	noteLocked(e event)
-	// sentLocked tells it of n tasks that have come through the tail.
-	sentLocked(n int)
-
-	// sendLocked sends one task if the lane may, and returns its job. If spare is not
-	// nil, it is a finished job that the lane may use again.
-	sendLocked(spare *job) *job
-	// advanceLocked sends a batch of tasks, and reports whether more may follow.
-	advanceLocked() bool
-	// advance sends all that the lane may.
-	advance()
-
-	// cancel is job.cancel for a job that was last seen in the lane's backlog.
-	cancel(j *job, err error) bool
-	// await says that a task running in h waits for j, which was last seen there too.
-	await(j *job, h *host)
-	// stop says that h has stopped, and adds the tasks that this ends to jobs.
-	stop(h *host, jobs *jobList)
+// A follower is told what becomes of a task. It is a direct lane, a wrapped
+// lane's submission, or a rate's token.
+type follower interface {
+	// note is called under no lock. p is the pool that has the task, or nil.
+	note(e event, p *Pool)
 }
 
 // An event is a step on a task's way that its lanes hear of.
@@ -608,47 +549,50 @@ const (
 	withdrawn              // it has ended without starting
 )
 
-// directOn reports whether l is a lane that is direct on h, which may be nil.
-func (l *link) directOn(h *host) bool { return h != nil && l.host == h }
+// lane returns the lane of a link that has a pool.
+func (l *link) lane() *lane { return l.follower.(*lane) }
 
-// isLaneOutside reports whether l is a lane, and not one that is direct on h.
-func (l *link) isLaneOutside(h *host) bool { return l.lane != nil && !l.directOn(h) }
+// directOn reports whether l is a lane that is direct on p, which may be nil.
+func (l *link) directOn(p *Pool) bool { return p != nil && l.pool == p }
 
-// noteLocked tells the chain's lanes that are direct on h. The caller has h's lock.
-func (l *link) noteLocked(e event, h *host) {
+// isLaneOutside reports whether l is a lane, and not one that is direct on p.
+func (l *link) isLaneOutside(p *Pool) bool { return l.follower != nil && !l.directOn(p) }
+
+// noteLocked tells the chain's lanes that are direct on p. The caller has p's lock.
+func (l *link) noteLocked(e event, p *Pool) {
 	for ; l != nil; l = l.next {
-		if l.host == h {
-			l.lane.noteLocked(e)
+		if l.pool == p {
+			l.lane().noteLocked(e)
 		}
 	}
 }
 
 // note tells the chain's other lanes. A lane that is told may end tasks, and so
 // call users' code; if that does not return, the rest are still told.
-func (l *link) note(e event, h *host) {
-	for l != nil && !l.isLaneOutside(h) {
+func (l *link) note(e event, p *Pool) {
+	for l != nil && !l.isLaneOutside(p) {
 		l = l.next
 	}
 	if l != nil {
-		defer l.next.note(e, h)
-		l.lane.note(e, h)
+		defer l.next.note(e, p)
+		l.follower.note(e, p)
 	}
 }
 
 // noteAwake tells the lanes that were told of handed that the worker is running.
-func (l *link) noteAwake(h *host) {
-	for l != nil && !l.directOn(h) {
+func (l *link) noteAwake(p *Pool) {
+	for l != nil && !l.directOn(p) {
 		l = l.next
 	}
 	if l != nil {
-		defer l.next.noteAwake(h)
-		l.lane.note(awoke, h)
+		defer l.next.noteAwake(p)
+		l.follower.note(awoke, p)
 	}
 }
 
 // end frees the slots of a task that has ended, and then calls its callbacks. The
 // lanes that are direct on told, which may be nil, have freed theirs already.
-func (l *link) end(err error, how ending, told *host) {
+func (l *link) end(err error, how ending, told *Pool) {
 	defer l.callBack(err)
 	if how&unrun != 0 {
 		l.note(withdrawn, told)
@@ -677,25 +621,25 @@ func (l *link) until(end *link) *link {
 }
 
 func (l *link) hasLane() bool {
-	for l != nil && l.lane == nil {
+	for l != nil && l.follower == nil {
 		l = l.next
 	}
 	return l != nil
 }
 
-// allDirectOn reports whether the chain has nothing but lanes that are direct on h.
-func (l *link) allDirectOn(h *host) bool {
-	for l != nil && l.host == h {
+// allDirectOn reports whether the chain has nothing but lanes that are direct on p.
+func (l *link) allDirectOn(p *Pool) bool {
+	for l != nil && l.pool == p {
 		l = l.next
 	}
 	return l == nil
 }
 
 // wouldNotice reports whether anybody on the chain could tell that a task whose
-// context has ended is still in h's queue. A helper that is direct on h watches its
+// context has ended is still in p's queue. A helper that is direct on p watches its
 // one context itself.
-func (l *link) wouldNotice(h *host) bool {
-	for l != nil && l.helper && l.host == h {
+func (l *link) wouldNotice(p *Pool) bool {
+	for l != nil && l.helper && l.pool == p {
 		l = l.next
 	}
 	return l != nil

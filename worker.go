@@ -15,7 +15,6 @@ import (
 // shutdown retires it.
 type worker struct {
 	runner
-	pool *Pool
 
 	// Guarded by Pool.mu.
 	wake      chan signal // made when it is first idle
@@ -60,7 +59,7 @@ const (
 )
 
 func (p *Pool) newWorkerLocked(first step) *worker {
-	w := &worker{runner: runner{host: p.host}, pool: p, step: first}
+	w := &worker{runner: runner{pool: p}, step: first}
 	if p.init == nil {
 		w.env = &p.stateless
 	}
@@ -240,7 +239,7 @@ func (w *worker) finishAndUnlock() {
 // callsUsersLocked reports whether users' code may run between now and the moment at
 // which j, which has finished, is done.
 func (p *Pool) callsUsersLocked(j *job) bool {
-	return p.pending.ended.Len() > 0 || !j.links.allDirectOn(p.host)
+	return p.pending.ended.Len() > 0 || !j.links.allDirectOn(p)
 }
 
 // idleWorkers is a pool's idle workers and its one timer. Pool.mu guards it.
@@ -410,7 +409,7 @@ func (w *worker) init() {
 	err = protect(func() error {
 		state, cleanup, err := p.init(ctx)
 		if err == nil {
-			w.env, w.cleanup = &env{p.host, state}, cleanup
+			w.env, w.cleanup = &env{p, state}, cleanup
 		}
 		return err
 	})

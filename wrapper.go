@@ -52,47 +52,22 @@ type submission struct {
 	ended     bool
 }
 
-func (l *lane) submitWrappedAndUnlock(t Task) error {
-	j := t.job
-	if l.turnsAwayLocked(t) {
-		if err := l.awaitRoomLocked(t); err != nil {
-			l.unlock()
-			return err
-		}
+// callForSubmitterLocked sends a task on its submitter's goroutine.
+func (l *lane) callForSubmitterLocked(t Task) error {
+	err := l.callLocked(t.exposed(), false)
+	if l.source != nil && t.mode&byTask == 0 {
+		l.sendAllLocked() // the caller of Map has nothing else to do
 	}
-	if !l.helper && l.busy && lenderOf(t.Context()) != nil {
-		t.mode |= byTask
+	return err
+}
+
+// onlyPool returns the one pool that the lane has reached since it became busy,
+// or nil. s may be nil.
+func (s *sender) onlyPool() *Pool {
+	if s == nil || len(s.routes) != 1 {
+		return nil
 	}
-	if !l.mustWaitLocked(t.mode) {
-		err := l.callLocked(t.exposed(), false)
-		if l.source != nil && t.mode&byTask == 0 {
-			l.sendAllLocked() // the caller of Map has nothing else to do
-		}
-		l.unlock()
-		return err
-	}
-	if err := l.checkStateLocked(t); err != nil {
-		l.unlock()
-		return err
-	}
-	if !t.moveTo(nil, &l.location) {
-		l.unlock()
-		return t.unclaimable()
-	}
-	l.backlog.push(j)
-	l.keptLocked()
-	j.arrived(!l.helper)
-	waits, full := l.heldLocked(j)
-	var only *Pool
-	if routes := l.sender.routes; len(routes) == 1 {
-		only = routes[0].pool
-	}
-	l.unlock()
-	if only != nil && t.links != nil { // so that its ShutdownNow finds the lanes further out
-		t.reach(only).release()
-	}
-	t.links.noteHeld(waits, full)
-	return nil
+	return s.routes[0].pool
 }
 
 // mayCallLocked reports whether a busy lane may send another task through its wrapper.
@@ -156,18 +131,13 @@ func (l *lane) sendAllLocked() {
 func (l *lane) callLocked(t Task, accepted bool) error {
 	s, sent := l.sender, t
 	sub := &submission{lane: l, inCall: true, calling: l.busy, inTransit: true}
-	token := l.reserveLocked(&sent)
-	sub.link = link{lane: sub, helper: l.helper, next: sent.links}
+	token := l.takeSlotLocked(&sent)
+	sub.link = link{follower: sub, helper: l.helper, next: sent.links}
 	sent.links = &sub.link
 	door := !l.busy
 	if l.busy {
-		sent.mode |= owed
 		s.calls++
 	}
-	if l.busy && l.helper {
-		sent.mode |= kept
-	}
-	l.countLocked(1, 0)
 	s.inTransit++
 	s.last = sub
 	l.unlock()
@@ -192,7 +162,7 @@ func (l *lane) callLocked(t Task, accepted bool) error {
 	switch {
 	case err == nil:
 	case accepted || t.job.at.Load() != nil: // in the second case it is too late to refuse it
-		sent.dropFrom(l.lastHost(), err)
+		sent.dropFrom(l.lastPool.Load(), err)
 		err = nil
 	default:
 		sub.note(withdrawn, nil)
@@ -275,7 +245,7 @@ func uncount(flag *bool, count *int) {
 	}
 }
 
-func (sub *submission) note(e event, h *host) {
+func (sub *submission) note(e event, p *Pool) {
 	if e == called {
 		return
 	}
@@ -292,7 +262,7 @@ func (sub *submission) note(e event, h *host) {
 	}
 	switch e {
 	case reached:
-		sub.route = l.routeLocked(poolOf(h))
+		sub.route = l.routeLocked(p)
 		sub.route.pending++
 	case passed:
 		sub.gone = true
@@ -301,7 +271,7 @@ func (sub *submission) note(e event, h *host) {
 	case started:
 		sub.gone, l.busy, s.backoff = true, true, 0
 		uncount(&sub.calling, &s.calls)
-		if h == nil && sub.inCall {
+		if p == nil && sub.inCall {
 			sub.inline = true
 			s.inline++
 		}
