@@ -18,22 +18,6 @@ func lenderOf(ctx context.Context) *taskContext {
 	return nil
 }
 
-// wait waits until the job is done or ctx ends, and reports whether it is done.
-func (j *job) wait(ctx context.Context, lend bool) bool {
-	var w *waiter
-	if lend && ctx.Err() == nil {
-		if lender := lenderOf(ctx); lender != nil {
-			lender.pool().lend(ctx, j, lender)
-			if j.isDone() {
-				return true
-			}
-			w = newWaiter(ctx)
-			defer j.unlisten(w.add(j))
-		}
-	}
-	return j.await(w, ctx.Done())
-}
-
 // A waiter is a running task that waits for work of its own, and runs what it can
 // of that work in its place. Join, Block and every helper wait through one. A nil
 // waiter is a caller with no place, who only waits.
@@ -258,4 +242,24 @@ func (r *taskContext) awaitPlace() {
 		p.mu.Lock()
 	}
 	delete(p.placeBack, r)
+}
+
+func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan) {
+	if at := j.at.Load(); at == nil || at.pool != p {
+		return l
+	}
+	p.lock()
+	if at := j.at.Load(); at == &p.inQueue || at == &p.inLine {
+		l.early = j.untilDue()
+		if l.early == 0 {
+			l.ran, l.placeBack = lender.takePlaceLocked()
+		}
+	}
+	if l.ran {
+		p.withdrawLocked(j)
+		p.runOnCallerAndUnlock(caller, j, lender)
+	} else {
+		p.unlock()
+	}
+	return l
 }

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/clock"
-	"github.com/executor/executor/internal/fifo"
 )
 
 // A lane lets at most width of its tasks be in an executor at once, and keeps the
@@ -188,42 +187,6 @@ func (l *lane) submitAndUnlock(t Task) (err error) {
 	return err
 }
 
-// unlockAndOpen is unlock for a direct lane's submitter, who may be about to bring more.
-func (l *lane) unlockAndOpen() {
-	l.markReadyLocked()
-	l.pool.balanceLocked()
-	if l.onlySendsLocked() {
-		l.pool.openLocked(&l.link)
-	}
-	l.pool.flushAndUnlock()
-}
-
-// onlySendsLocked reports whether the lane would send each task that arrives straight to
-// the queue. A helper that is given its tasks, unlike Map, never has more than its width.
-func (l *lane) onlySendsLocked() bool {
-	return l.helper && l.busy && l.inner == nil && l.source == nil && l.backlog.len() == 0 &&
-		l.pool.queue.capacity == Unbounded
-}
-
-// sendQuickly sends a helper's new job without the pool's lock, if the tail allows that.
-func (l *lane) sendQuickly(j *job) bool {
-	p := l.pool
-	if p == nil {
-		return false
-	}
-	p.prepare(j)
-	ok, watching := p.queue.offerLinked(j, &l.link)
-	if ok {
-		j.arrived(watching || p.timed)
-	}
-	return ok
-}
-
-func (l *lane) sentLocked(n int) {
-	l.active += n
-	l.pending += n
-}
-
 // holdsLocked reports whether j waits in the lane's backlog, or in that of a
 // direct lane further in.
 func (l *lane) holdsLocked(j *job) bool {
@@ -327,17 +290,6 @@ func (l *lane) checkStateLocked(t Task) error {
 	return l.sender.checkState(t)
 }
 
-// hasShareLocked reports whether a direct lane may add to what it has waiting in its executor.
-func (l *lane) hasShareLocked() bool {
-	switch {
-	case l.pending <= l.passed, l.awaited > 0:
-		return true
-	case l.inner != nil:
-		return l.inner.laneLocked().hasRoomLocked()
-	}
-	return l.pending < l.pool.shareLocked()
-}
-
 // hasNextLocked reports whether the lane has a free slot and a task for it.
 func (l *lane) hasNextLocked() bool {
 	if !l.busy || l.active >= l.width {
@@ -354,64 +306,6 @@ func (l *lane) hasNextLocked() bool {
 	return l.hasTokenLocked()
 }
 
-// nextLocked takes the next task, and moves its job to at.
-func (l *lane) nextLocked(at *location, spare *job) Task {
-	j := l.backlog.firstJob()
-	switch {
-	case j != nil:
-		l.removeLocked(j)
-	case l.backlog.len() == 0:
-		j = l.source.next(spare)
-	default:
-		j = l.jobForLocked(l.popPlainLocked(), spare)
-	}
-	if at == nil {
-		j.context() // it is exposed to a wrapper
-	}
-	t := j.loosen(at)
-	t.mode = owed | kept
-	return t
-}
-
-// jobForLocked makes a job of a plain task, out of spare if that is not nil.
-func (l *lane) jobForLocked(plain plainTask, spare *job) *job {
-	switch {
-	case spare != nil:
-	case l.pool == nil, l.pool.queue.order != nil: // a wrapper or a Store may keep its Task
-		return newDetached(plain).job
-	default:
-		d := &detached{job: job{kind: reusable}}
-		d.job.body, spare = d, &d.job
-	}
-	spare.body.(*detached).set(plain)
-	spare.links = nil
-	return spare
-}
-
-func (l *lane) popPlainLocked() plainTask {
-	plain := l.backlog.popPlain()
-	l.countLocked(0, -1)
-	return plain
-}
-
-func (l *lane) removeLocked(j *job) {
-	l.backlog.jobs.Remove(j)
-	l.countLocked(0, -1)
-	if j.has(awaited) {
-		j.marks &^= awaited
-		l.awaited--
-	}
-}
-
-func (l *lane) sendLocked(spare *job) *job {
-	if !l.hasNextLocked() || l.pool.ctl.state() >= StateStopped || !l.hasShareLocked() {
-		return nil
-	}
-	t := l.nextLocked(&l.pool.moving, spare)
-	_ = l.forwardLocked(t) // only a pool that has stopped refuses a task that is owed and kept
-	return t.job
-}
-
 // takeSlotLocked gives a slot to a task that the lane is about to send, and a
 // token if the lane has a rate.
 func (l *lane) takeSlotLocked(t *Task) *token {
@@ -422,65 +316,6 @@ func (l *lane) takeSlotLocked(t *Task) *token {
 	return l.reserveLocked(t)
 }
 
-// forwardLocked gives a moving task a slot, and passes it to a direct lane's executor.
-func (l *lane) forwardLocked(t Task) (err error) {
-	token := l.takeSlotLocked(&t)
-	if t.links == nil {
-		t.links = &l.link
-	} else {
-		chain := l.link
-		chain.next, t.links = t.links, &chain
-	}
-	t.job.links = t.links
-	l.pending++
-	if l.inner != nil {
-		inner := l.inner.laneLocked()
-		err = inner.acceptLocked(t, &l.pool.moving)
-		inner.markReadyLocked()
-	} else {
-		l.pool.countLocked(t.job)
-		err = l.pool.admitLocked(arrival{Task: t}, l.policy)
-	}
-	if err != nil {
-		token.giveBackLocked()
-		l.noteLocked(withdrawn)
-	} else if l.active > 0 { // the policy may have run or dropped it
-		l.busy = true
-	}
-	return err
-}
-
-func (l *lane) noteLocked(e event) {
-	switch e {
-	case handed:
-		l.waking++
-		fallthrough
-	case started:
-		l.pending--
-		l.busy = true
-	case passed:
-		l.passed++
-	case awoke:
-		l.waking--
-	case withdrawn:
-		l.pending--
-		l.freeSlotLocked()
-	case finished:
-		l.freeSlotLocked()
-	}
-	l.passed = min(l.passed, l.pending)
-	l.markReadyLocked()
-}
-
-func (l *lane) note(e event, _ *Pool) {
-	if e < started {
-		return // a direct lane can see for itself where its tasks wait
-	}
-	l.mu.Lock()
-	l.noteLocked(e)
-	l.advanceAndUnlock()
-}
-
 func (l *lane) freeSlotLocked() {
 	l.countLocked(-1, 0)
 	// Tasks that were accepted while the first was at the door are owed, even if that
@@ -489,39 +324,6 @@ func (l *lane) freeSlotLocked() {
 	if l.source != nil {
 		l.source.slotFreed()
 	}
-}
-
-// markReadyLocked has a direct lane advanced before its pool is unlocked. Doing that
-// at once would admit a task in the middle of whatever the pool is doing.
-func (l *lane) markReadyLocked() {
-	if !l.ready && !l.isAtRestLocked() {
-		l.ready = true
-		l.pool.ready = append(l.pool.ready, l)
-	}
-}
-
-// isAtRestLocked reports whether to advance a direct lane would do nothing: it
-// is not idle, and has neither tasks to send nor submitters to let in.
-func (l *lane) isAtRestLocked() bool {
-	hasTasks := l.backlog.len() > 0 || l.source != nil || l.entry.listed
-	return l.active > 0 && !hasTasks && !l.limits.hasBlockedLocked()
-}
-
-// advanceLocked stops at a task that wakes a worker. That worker carries on once it runs.
-func (l *lane) advanceLocked() (more bool) {
-	l.ready = false
-	sent := 0
-	for sent < maxBatch && l.waking == 0 && l.sendLocked(nil) != nil {
-		sent++
-	}
-	if l.source != nil && l.pool.ctl.state() >= StateStopped {
-		l.closeSourceLocked()
-	}
-	l.pool.setOwingLocked(&l.entry, l.tidyLocked())
-	if l.source != nil {
-		l.source.paused()
-	}
-	return sent == maxBatch
 }
 
 func (l *lane) advance() {
@@ -577,12 +379,6 @@ func (l *lane) tidyLocked() (owes bool) {
 	return false
 }
 
-func (l *lane) closeTailLocked() {
-	if l.pool != nil && l.pool.queue.tail.link == &l.link {
-		l.pool.queue.close()
-	}
-}
-
 func (l *lane) closeSourceLocked() {
 	l.source.detach()
 	l.source = nil
@@ -600,102 +396,4 @@ func (l *lane) await(j *job, p *Pool) {
 		l.awaited++
 	}
 	l.advanceAndUnlock()
-}
-
-func (l *lane) cancel(j *job, err error) bool {
-	var jobs jobList
-	l.mu.Lock()
-	found := j.at.Load() == &l.location
-	if found {
-		l.removeLocked(j)
-		j.abandon(err, 0)
-		jobs.PushBack(j)
-	}
-	l.settleAndUnlock(jobs)
-	return found
-}
-
-// clear ends every waiting task with err.
-func (l *lane) clear(err error) {
-	var jobs jobList
-	l.mu.Lock()
-	l.takeAllLocked(&jobs, err, 0)
-	l.settleAndUnlock(jobs)
-}
-
-func (l *lane) stop(p *Pool, jobs *jobList) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.pool != nil {
-		l.takeAllLocked(jobs, p.errStopped, quiet)
-		l.advanceLocked()
-		return
-	}
-	if l.sender.stop(p) {
-		l.takeAllLocked(jobs, p.errStopped, quiet)
-	}
-	l.balanceWrappedLocked()
-}
-
-// takeAllLocked claims every waiting task, and adds it to jobs for the caller to settle.
-func (l *lane) takeAllLocked(jobs *jobList, err error, how ending) {
-	for l.backlog.len() > 0 {
-		j := l.backlog.firstJob()
-		if j != nil {
-			l.removeLocked(j)
-		} else {
-			j = newDetached(l.popPlainLocked()).job
-		}
-		j.abandon(err, how)
-		jobs.PushBack(j)
-	}
-	if l.source != nil {
-		l.closeSourceLocked()
-	}
-}
-
-// settleAndUnlock settles jobs that have ended in the backlog, before the pool can terminate.
-func (l *lane) settleAndUnlock(jobs jobList) {
-	p := l.lastPool.Load()
-	if p != nil {
-		p.ctl.hold()
-	}
-	defer settleAll(p, jobs)
-	l.unlock()
-}
-
-// A backlog holds a lane's waiting tasks in order. Those with jobs are in a list, from
-// which a cancel can take any. Plain ones are kept apart, and each job notes in its index
-// how many of those had come before it.
-type backlog struct {
-	jobs   jobList
-	plain  fifo.List[plainTask]
-	popped int32 // plain tasks, ever; it may wrap around
-}
-
-func (b *backlog) len() int { return b.jobs.Len() + b.plain.Len() }
-
-func (b *backlog) push(j *job) {
-	j.index = b.popped + int32(b.plain.Len())
-	b.jobs.PushBack(j)
-}
-
-func (b *backlog) pushFront(j *job) {
-	j.index = b.popped
-	b.jobs.PushFront(j)
-}
-
-func (b *backlog) pushPlain(t plainTask) { b.plain.Push(t) }
-
-func (b *backlog) popPlain() plainTask {
-	b.popped++
-	return b.plain.Pop()
-}
-
-// firstJob returns the first task if that has a job, and otherwise nil.
-func (b *backlog) firstJob() *job {
-	if j := b.jobs.Front(); j != nil && j.index == b.popped {
-		return j
-	}
-	return nil
 }

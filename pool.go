@@ -67,18 +67,15 @@ type Pool struct {
 	_      pad // a worker that runs a backlog writes what is above, and only reads what is below
 	limits
 	line       jobList // the line of tasks that wait for room
-	owedInLine int     // how many of those are lanes'
 	policyJobs jobList // tasks that a user's policy has
 	passing    int     // tasks on their way out of line or policyJobs
 	runners    list.List[runner, *runner]
 	onCaller   int // runners that are not workers
 	largest    int
-	stopCalled bool                             // ShutdownNow has been called
-	lanes      list.List[laneEntry, *laneEntry] // lanes that ShutdownNow must clear
-	ready      []*lane                          // direct lanes to advance before the unlock
-	free       *runner                          // a worker that has finished and has yet to poll, while its task's lanes send
-	placeBack  map[*taskContext]chan struct{}   // for each lender whose place somebody has waited for
+	stopCalled bool                           // ShutdownNow has been called
+	placeBack  map[*taskContext]chan struct{} // for each lender whose place somebody has waited for
 	idleWorkers
+	poolLanes
 	pending pending
 }
 
@@ -201,6 +198,14 @@ func (p *Pool) named(err error) error {
 	return fmt.Errorf("%w (pool %q)", err, p.name)
 }
 
+// checkMade returns an error unless p came from a constructor.
+func (p *Pool) checkMade() error {
+	if p == nil || p.queue == nil {
+		return errNoPool
+	}
+	return nil
+}
+
 // Execute arranges for fn to run, or returns why not: [ErrShutdown], or what the
 // reject policy returns.
 //
@@ -213,27 +218,6 @@ func (p *Pool) Execute(ctx context.Context, fn func(context.Context)) error {
 		return nil
 	}
 	return execute(ctx, p, fn)
-}
-
-// executePlain admits a task without making a job, if there is room for it.
-func (p *Pool) executePlain(ctx context.Context, fn func(context.Context)) bool {
-	if p == nil || !p.plain || ctx == nil || fn == nil {
-		return false
-	}
-	e := entry{plainTask: plainTask{ctx: ctx, fn: fn}}
-	if p.timed {
-		e.since = clock.Now()
-	}
-	if p.queue.offer(e) {
-		return true
-	}
-	p.mu.Lock()
-	ok := p.ctl.state() == StateRunning && p.placeLocked(e, asNewcomer)
-	if ok {
-		p.totals.submitted++
-	}
-	p.unlockAndOpen()
-	return ok
 }
 
 // ExecuteTask implements [Executor], under the pool's reject policy.
@@ -256,14 +240,8 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	if t.links.hasLane() {
 		defer t.reach(p).release()
 	}
-	parent := t.tiedTo()
-	if p.plain && j.at.Load() == nil && parent.Err() == nil {
-		p.prepare(j)
-		ok, watching := p.queue.offerTask(t)
-		if ok {
-			j.arrived(p.mustWatch(parent, t.links, watching))
-			return nil
-		}
+	if p.offerTask(t) { // a fast path, with the same result as what follows
+		return nil
 	}
 
 	p.mu.Lock()
@@ -277,6 +255,47 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	return err
 }
 
+// An arrival is a task that a pool is deciding on.
+type arrival struct {
+	Task
+	// resumed means that it comes from the pool's own policy, so it
+	// has been counted already, and a refusal leaves it with that policy.
+	resumed bool
+	held    *link // the links that it had there
+}
+
+// arriveLocked takes t's job for the pool to decide on, unless it has been claimed.
+func (p *Pool) arriveLocked(t Task) (a arrival, ok bool) {
+	a.Task = t
+	if t.job.at.Load() == &p.withPolicy {
+		a.resumed, a.held = true, t.job.links
+		p.takeFromPolicyLocked(t.job)
+		return a, t.moveTo(&p.withPolicy, &p.moving)
+	}
+	if !t.moveTo(nil, &p.moving) {
+		return a, false
+	}
+	p.countLocked(t.job)
+	return a, true
+}
+
+// countLocked counts j as submitted.
+func (p *Pool) countLocked(j *job) {
+	p.totals.submitted++
+	p.prepare(j)
+}
+
+// prepare notes what the pool will need to know of j. A pool that is only given
+// detached tasks is never purged.
+func (p *Pool) prepare(j *job) {
+	if p.timed || p.load != nil {
+		j.stamp()
+	}
+	if j.is(tied) && !p.sawTied.Load() {
+		p.sawTied.Store(true)
+	}
+}
+
 // admitLocked decides on a task whose job is moving. A policy that waits or calls users'
 // code unlocks the pool meanwhile, and leaves it so if that code does not return.
 func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
@@ -287,7 +306,7 @@ func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
 	switch err := j.contextErr(); {
 	case err != nil:
 		p.dropLocked(j, canceled, err, 0)
-	case a.mode&owed != 0, a.nestedIn(p):
+	case a.isOwedBy(p):
 		p.oweLocked(j)
 	case !p.fitLocked(j, newcomerUnder(policy)):
 		return p.rejectLocked(a, policy)
@@ -297,20 +316,21 @@ func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
 
 // checkStateLocked returns why the pool's state rules t out, or nil.
 func (p *Pool) checkStateLocked(t Task) error {
-	if p.ctl.state() == StateRunning {
-		return nil
-	}
-	if !t.keptBy(p) {
-		return p.errShutdown
-	}
-	p.holdUntilUnlockedLocked() // a draining pool terminates without its lock
 	switch {
-	case p.ctl.state() == StateShutdown:
+	case p.ctl.state() == StateRunning:
 		return nil
-	case t.mode&kept != 0 && p.stopCalled:
-		return p.errStopped
+	case t.keptBy(p): // a lane accepted it before the shutdown
+		return p.checkKeptLocked(t)
 	}
 	return p.errShutdown
+}
+
+// fitLocked is placeLocked with a second try once dead tasks have made way.
+func (p *Pool) fitLocked(j *job, as standing) bool {
+	if p.placeLocked(entry{job: j}, as) {
+		return true
+	}
+	return p.purgeLocked() && p.placeLocked(entry{job: j}, as)
 }
 
 // placeLocked takes the steps of admission that come before the policy, and
@@ -384,192 +404,23 @@ func (p *Pool) queueTakesLocked(j *job, as standing) bool {
 	return itsTurn && !p.forecastLocked(j).tooLong()
 }
 
-// fitLocked is placeLocked with a second try once dead tasks have made way.
-func (p *Pool) fitLocked(j *job, as standing) bool {
-	if p.placeLocked(entry{job: j}, as) {
-		return true
+// roomLocked returns how many more tasks the queue can take. While a wake-up is on
+// its way, each idle worker stands for one more place.
+func (p *Pool) roomLocked() int {
+	q := p.queue
+	room := q.capacity - q.len - q.reserved
+	if p.cascades {
+		room += min(len(p.idle), Unbounded-q.capacity)
 	}
-	return p.purgeLocked() && p.placeLocked(entry{job: j}, as)
+	return room
 }
 
-// An arrival is a task that a pool is deciding on.
-type arrival struct {
-	Task
-	// resumed means that it comes from the pool's own policy, so it
-	// has been counted already, and a refusal leaves it with that policy.
-	resumed bool
-	held    *link // the links that it had there
-}
-
-// arriveLocked takes t's job for the pool to decide on, unless it has been claimed.
-func (p *Pool) arriveLocked(t Task) (a arrival, ok bool) {
-	a.Task = t
-	if t.job.at.Load() == &p.withPolicy {
-		a.resumed, a.held = true, t.job.links
-		p.takeFromPolicyLocked(t.job)
-		return a, t.moveTo(&p.withPolicy, &p.moving)
+func (p *Pool) enqueueLocked(e entry) {
+	if p.load != nil && p.queue.len == 0 {
+		p.load.moved = p.load.time()
 	}
-	if !t.moveTo(nil, &p.moving) {
-		return a, false
+	p.queue.push(e)
+	if j := e.job; j != nil {
+		j.arrived(p.mustWatch(j.parent, j.links, p.queue.watching))
 	}
-	p.countLocked(t.job)
-	return a, true
-}
-
-// countLocked counts j as submitted.
-func (p *Pool) countLocked(j *job) {
-	p.totals.submitted++
-	p.prepare(j)
-}
-
-// prepare notes what the pool will need to know of j. A pool that is only given
-// detached tasks is never purged.
-func (p *Pool) prepare(j *job) {
-	if p.timed || p.load != nil {
-		j.stamp()
-	}
-	if j.is(tied) && !p.sawTied.Load() {
-		p.sawTied.Store(true)
-	}
-}
-
-// nestedIn reports whether t is a helper's whose caller has a place in p.
-func (t Task) nestedIn(p *Pool) bool {
-	if t.mode&nested == 0 {
-		return false
-	}
-	lender := lenderOf(t.Context())
-	return lender != nil && lender.pool() == p
-}
-
-// keptBy reports whether p accepts t while it drains.
-func (t Task) keptBy(p *Pool) bool { return t.mode&kept != 0 || t.nestedIn(p) }
-
-// reach tells t's lanes that it is about to ask p for room. They may then let go of
-// p, so reach takes a hold, and returns p for the caller to release.
-func (t Task) reach(p *Pool) *Pool {
-	p.ctl.hold()
-	t.links.note(reached, p)
-	return p
-}
-
-// Prestart starts up to n of the core workers that the pool does not yet have,
-// and returns how many it started. After shutdown it starts none.
-func (p *Pool) Prestart(n int) (started int) {
-	check(p.checkMade())
-	p.lock()
-	for ; started < n && p.ctl.workers() < p.core && p.ctl.state() == StateRunning; started++ {
-		p.startIdleLocked()
-	}
-	p.unlock()
-	return started
-}
-
-// Shutdown refuses new tasks, lets the pool finish those it has, and waits for it
-// to terminate.
-//
-// From the moment of the call, every submission gets [ErrShutdown] under every
-// policy, including those waiting under [Block]. On a [ScheduledPool], repeating
-// tasks and those not yet due fail with [ErrStopped].
-//
-// If ctx ends first, Shutdown returns its error and the pool goes on draining;
-// call [Pool.ShutdownNow] to cut that short. With a context that has already
-// ended, Shutdown does not wait. It may be called any number of times.
-func (p *Pool) Shutdown(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	if err := p.checkMade(); err != nil {
-		return err
-	}
-	p.shutDown()
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-		if !isClosed(p.done) {
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
-// Close is [Pool.Shutdown] with no deadline, and returns nil. A task, hook or
-// handler that calls Close on its own pool waits for itself, for ever.
-func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
-
-// ShutdownNow refuses new tasks as [Pool.Shutdown] does, ends the contexts of
-// running tasks with the cause [ErrStopped], and drops waiting ones with
-// ErrStopped. It does not wait: use [Pool.Done] for that. If a running function
-// then returns [context.Canceled], its future's error matches both.
-//
-// It returns the dropped tasks in queue order, followed by those that were
-// waiting in a [Limit], a key or a helper. They are spent, and are there for
-// [Task.Context] to identify. They do not go to the error handler.
-func (p *Pool) ShutdownNow() (dropped []Task) {
-	check(p.checkMade())
-	p.ctl.hold() // until the jobs are settled
-	p.lock()
-	p.stopCalled = true
-	p.closeLocked(StateStopped)
-	p.unblockAllLocked()
-	jobs, lanes := p.takeAllLocked(), p.lanesLocked()
-	p.mu.Unlock()
-
-	// Nobody hears of an end until every waiting task has been claimed. A Group that
-	// heard would cancel its backlog, which would then be missing from the result.
-	for _, l := range lanes {
-		l.stop(p, &jobs)
-	}
-	for j := range jobs.All {
-		dropped = append(dropped, Task{job: j}.exposed())
-	}
-	defer settleAll(p, jobs)
-	p.lock()
-	p.interruptLocked()
-	p.unlock()
-	return dropped
-}
-
-// Done returns a channel that is closed when the pool has terminated. By then
-// every task that it accepted has ended, including those on callers' goroutines,
-// their futures are done, and every worker's cleanup has run.
-func (p *Pool) Done() <-chan struct{} {
-	check(p.checkMade())
-	return p.done
-}
-
-// shutDown is the part of Shutdown that does not wait.
-func (p *Pool) shutDown() {
-	p.ctl.hold()
-	defer p.release()
-	p.lock()
-	p.closeLocked(StateShutdown)
-	p.dropUndueLocked()
-	p.unblockAllLocked()
-	p.unlock()
-}
-
-// closeLocked moves the state forward to s, which is past running.
-func (p *Pool) closeLocked(s State) {
-	wasRunning := p.ctl.state() == StateRunning
-	p.ctl.advance(s)
-	if wasRunning {
-		close(p.closing)
-	}
-}
-
-// release gives up a hold, and terminates the pool if that was the last.
-func (p *Pool) release() {
-	if p.ctl.release() {
-		p.endLife(ErrShutdown)
-		close(p.done)
-	}
-}
-
-// checkMade returns an error unless p came from a constructor.
-func (p *Pool) checkMade() error {
-	if p == nil || p.queue == nil {
-		return errNoPool
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/chunks"
@@ -41,9 +40,29 @@ type Queue struct {
 	_ pad
 }
 
-// A pad keeps fields that different cores write off each other's cache lines.
-// Some processors fetch lines in pairs.
-type pad [128]byte
+// An entry is a task in a queue, or on its way to one or to a worker. Nobody else can
+// refer to a task given straight to Execute, so that is plain: it needs no job. Any
+// other has only job.
+type entry struct {
+	plainTask
+	job *job
+}
+
+func (e *entry) isZero() bool { return e.fn == nil && e.job == nil }
+
+// take empties the entry, and returns what it had.
+func (e *entry) take() (was entry) {
+	was, *e = *e, entry{}
+	return was
+}
+
+// toJob returns the entry's job, which it makes if need be.
+func (e *entry) toJob() *job {
+	if e.job != nil {
+		return e.job
+	}
+	return newDetached(e.plainTask).job
+}
 
 const maxArrayCapacity = 1 << 24
 
@@ -115,9 +134,6 @@ func deadLimit(live int) int {
 	}
 	return live/4 + 32
 }
-
-// The methods from here to jobs need the pool's lock. All but ready, and a pop that follows it,
-// need the queue closed.
 
 func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
 
@@ -234,178 +250,4 @@ func (q *Queue) jobs(want func(*job) bool) (jobs []*job) {
 		q.compact(visit)
 	}
 	return jobs
-}
-
-// What follows are the ways past the pool's lock. The offer methods and pollHead need no
-// lock. The others, which open and close those ways, need the pool's.
-
-// A tail is the end at which submitters append to a first-in, first-out queue under a lock
-// of their own, so that they do not contend with workers.
-//
-// It works on credit. A submitter that has been through full admission grants
-// some if the next submissions would need no decision and no wake-up: see
-// Pool.openLocked. Whatever could change that closes the tail first, which is
-// done by admission, by Pool.lock, and by a worker that finds the queue dry. So a
-// decision sees the queue's exact length, and a worker parks only after a look
-// that left the tail both empty and closed.
-type tail struct {
-	mu       sync.Mutex
-	credit   int
-	added    int  // since the last collect
-	watching bool // a copy of Queue.watching
-
-	// One helper at a time may use the credit too, while its lane would do nothing but
-	// send. The lane hears of those tasks when they are counted in. link is written
-	// under both locks.
-	link *link
-	sent int // of added
-}
-
-// offer appends a plain entry if there is credit.
-func (q *Queue) offer(e entry) bool {
-	tail := &q.tail
-	tail.mu.Lock()
-	ok := tail.added < tail.credit
-	if ok {
-		tail.added++
-		*q.fifo.Push() = e
-	}
-	tail.mu.Unlock()
-	return ok
-}
-
-// offerTask is offer for a loose job. It also reports whether its context must be watched.
-func (q *Queue) offerTask(t Task) (ok, watching bool) {
-	tail := &q.tail
-	tail.mu.Lock()
-	ok = tail.added < tail.credit && t.moveTo(nil, &q.pool.inQueue)
-	if ok {
-		tail.added++
-		q.fifo.Push().job = t.job
-	}
-	watching = tail.watching
-	tail.mu.Unlock()
-	return ok, watching
-}
-
-// offerLinked is offerTask for a new job of the helper whose link is l. It reports false
-// unless the helper has been admitted to the tail.
-func (q *Queue) offerLinked(j *job, l *link) (ok, watching bool) {
-	tail := &q.tail
-	tail.mu.Lock()
-	ok = tail.link == l && tail.added < tail.credit && Task{job: j, links: l}.moveTo(nil, &q.pool.inQueue)
-	if ok {
-		tail.added++
-		tail.sent++
-		q.fifo.Push().job = j
-	}
-	watching = tail.watching
-	tail.mu.Unlock()
-	return ok, watching
-}
-
-// grant opens the tail for n tasks, which may be those of the helper whose link is l.
-func (q *Queue) grant(n int, l *link) {
-	tail := &q.tail
-	tail.mu.Lock()
-	tail.credit, tail.watching, tail.link = n, q.watching, l
-	tail.mu.Unlock()
-	q.open = true
-}
-
-// collect counts in what has been added, and reports whether there was any. If
-// there was none, it closes the tail.
-func (q *Queue) collect() bool { return q.drain(false) }
-
-// close closes the tail, the head and any shortcut, and counts what went through them.
-func (q *Queue) close() {
-	if q.shortcut != nil {
-		n := uint64(q.shortcut.close())
-		q.shortcut = nil
-		q.admitted += n
-		q.polled += n
-	}
-	q.closeHead()
-	if q.open {
-		q.drain(true)
-	}
-}
-
-func (q *Queue) drain(closing bool) bool {
-	tail := &q.tail
-	tail.mu.Lock()
-	n := tail.added
-	tail.added = 0
-	tail.credit -= n
-	if tail.sent > 0 {
-		tail.link.lane().sentLocked(tail.sent)
-		tail.sent = 0
-	}
-	if closing || n == 0 {
-		tail.credit, tail.link, q.open = 0, nil, false
-	}
-	tail.mu.Unlock()
-	q.len += n
-	q.admitted += uint64(n)
-	return n > 0
-}
-
-// A head is the tail's counterpart: a run of plain entries at the front of a
-// linked queue. While it is open, a worker whose plain task has succeeded ends
-// that and polls the next in one atomic step, with no lock.
-//
-// It is open only while such a poll needs no decision: see worker.finishAndUnlock.
-// Whatever could change that, or needs the queue's length or the totals, closes
-// it first, and closing counts each poll as one success and one pop. So the step
-// is still the single moment at which a task ends and the next is taken.
-//
-// The worker empties its entry after that step, so the entry's chunk is not used again.
-type head struct {
-	next    atomic.Int32 // the entry to take; past the end once closed
-	entries []entry
-}
-
-const minHead = 8 // a shorter backlog does not repay opening the head
-
-// pollHead replaces the plain task at e with the next, and reports false if that needs the lock.
-func (q *Queue) pollHead(e *entry) bool {
-	h := q.head.Load()
-	if h == nil {
-		return false
-	}
-	i := int(h.next.Add(1)) - 1
-	if i >= len(h.entries) {
-		return false
-	}
-	next := h.entries[i].take()
-	e.ctx, e.fn, e.since = next.ctx, next.fn, next.since // others read e.job under the lock
-	return true
-}
-
-func (q *Queue) openHead() {
-	if q.len < minHead || q.dead > 0 || q.array {
-		return
-	}
-	entries, n := q.fifo.Front(q.len), 0
-	for n < len(entries) && entries[n].job == nil {
-		n++
-	}
-	if n > 1 {
-		q.head.Store(&head{entries: entries[:n]})
-	}
-}
-
-// closeHead counts the polls that have been made, and stops any more.
-func (q *Queue) closeHead() {
-	if h := q.head.Load(); h != nil {
-		q.countPolls(h)
-	}
-}
-
-func (q *Queue) countPolls(h *head) {
-	n := min(int(h.next.Swap(int32(len(h.entries)))), len(h.entries))
-	q.head.Store(nil)
-	q.fifo.Skip(n)
-	q.len -= n
-	q.polled += uint64(n)
 }

@@ -3,10 +3,8 @@ package executor
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"runtime/debug"
 	"runtime/pprof"
-	"time"
 
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/list"
@@ -38,30 +36,6 @@ type runner struct {
 }
 
 func (r *runner) Links() *list.Links[runner] { return &r.list }
-
-// An entry is a task in a queue, or on its way to one or to a worker. Nobody else can
-// refer to a task given straight to Execute, so that is plain: it needs no job. Any
-// other has only job.
-type entry struct {
-	plainTask
-	job *job
-}
-
-func (e *entry) isZero() bool { return e.fn == nil && e.job == nil }
-
-// take empties the entry, and returns what it had.
-func (e *entry) take() (was entry) {
-	was, *e = *e, entry{}
-	return was
-}
-
-// toJob returns the entry's job, which it makes if need be.
-func (e *entry) toJob() *job {
-	if e.job != nil {
-		return e.job
-	}
-	return newDetached(e.plainTask).job
-}
 
 // An outcome is a way in which a task ends.
 type outcome uint8
@@ -110,19 +84,6 @@ func (r *runner) finish() {
 	}
 	r.task.job.err = r.err
 	r.task.job.settle(nil)
-}
-
-// begin tells the task's lanes what they could not be told under the pool's lock.
-func (r *runner) begin() {
-	links := r.untold
-	if links == nil {
-		return
-	}
-	r.untold = nil
-	if r.woken {
-		defer links.noteAwake(r.pool)
-	}
-	links.note(started, r.pool)
 }
 
 // perform runs the task, its hooks and the error handler, and notes how it went.
@@ -267,150 +228,28 @@ func protect(f func() error) (err error) {
 	return err
 }
 
-// Hooks are called around a pool's tasks. Each task, or repetition, gets either
-// BeforeRun and AfterRun, or one NotRun. Any of the three may be nil. Tasks are
-// timed only if the pool has hooks.
-//
-// Hooks run under no lock, on whichever goroutine runs or ends the task, and may
-// call the pool, but must not wait for that task or for the pool's end. One that
-// blocks holds up that goroutine. A panic in a hook is not recovered: on a worker
-// it ends the program, and on a caller's goroutine it reaches the caller. After
-// such a panic, or [runtime.Goexit], the task still ends and its place is freed.
-type Hooks struct {
-	// BeforeRun is called before the function, and returns the context for the
-	// next hook and the function, which must derive from ctx. Nil means ctx.
-	BeforeRun func(ctx context.Context, t TaskInfo) context.Context
-
-	// AfterRun is called after the function, however that ended, with the context
-	// that its own BeforeRun returned. Hooks added later are called first.
-	AfterRun func(ctx context.Context, t TaskInfo, err error)
-
-	// NotRun is called for a task that was rejected, dropped or cancelled, with the
-	// context that it was submitted with.
-	NotRun func(ctx context.Context, t TaskInfo, reason error)
+// runOnCallerAndUnlock runs j, which is moving, on the calling goroutine: in lender's
+// place if there is one, and otherwise beside the workers.
+func (p *Pool) runOnCallerAndUnlock(caller context.Context, j *job, lender *taskContext) {
+	r := &runner{pool: p, env: &p.stateless, lender: lender, onCaller: true, caller: caller}
+	if lender != nil {
+		r.env = lender.env
+	}
+	p.assignLocked(r, entry{job: j}, started)
+	p.ctl.hold()
+	p.runners.PushBack(r)
+	p.onCaller++
+	r.serve(p.unlock)
 }
 
-// TaskInfo is what [Hooks] are told of a task.
-type TaskInfo struct {
-	Pool      string        // the pool's name
-	Waited    time.Duration // since it was submitted, to a lane too, or since it was due
-	Ran       time.Duration // zero until AfterRun
-	OnCaller  bool          // it runs on a caller's goroutine or in place
-	Repeating bool          // it is one of many runs that have the same submitter's context
-}
-
-// reporting is the settings that say who is told of a pool's tasks, and by what name.
-type reporting struct {
-	name    string
-	handler func(context.Context, error)
-	hooks   []Hooks
-}
-
-// infoAt describes a task whose wait ended at t.
-func (p *Pool) infoAt(t clock.Instant, e *entry) TaskInfo {
-	if j := e.job; j != nil {
-		return TaskInfo{Pool: p.name, Waited: t.Since(clock.Instant(j.due.Load())), Repeating: j.is(repeating)}
+func (p *Pool) finishOnCaller(r *runner) {
+	defer p.release()
+	p.lock()
+	if j := p.finishLocked(r, false); j != nil {
+		p.endLocked(j)
 	}
-	return TaskInfo{Pool: p.name, Waited: t.Since(e.since)}
-}
-
-// A hookState is what a runner keeps from BeforeRun to AfterRun.
-type hookState struct {
-	info     TaskInfo
-	began    clock.Instant
-	contexts []context.Context // of the hooks whose BeforeRun has returned
-}
-
-// beforeRun calls the BeforeRun hooks, and returns the context for the function.
-func (r *runner) beforeRun(ctx context.Context) context.Context {
-	if r.hooked == nil {
-		r.hooked = new(hookState)
-	}
-	p, s := r.pool, r.hooked
-	s.began = clock.Now()
-	s.info = p.infoAt(s.began, &r.task)
-	s.info.OnCaller = r.onCaller
-	for _, hook := range p.hooks {
-		if hook.BeforeRun != nil {
-			if derived := hook.BeforeRun(ctx, s.info); derived != nil {
-				ctx = derived
-			}
-		}
-		s.contexts = append(s.contexts, ctx)
-	}
-	return ctx
-}
-
-// afterRun calls the AfterRun hooks, and then reports the task's failure.
-func (r *runner) afterRun() {
-	defer r.report()
-	s := r.hooked
-	contexts := s.contexts
-	defer clear(contexts)
-	s.contexts = contexts[:0]
-	s.info.Ran = clock.Now().Since(s.began)
-	afterRun(r.pool.hooks, contexts, s.info, r.err)
-}
-
-// afterRun calls AfterRun for each hook that has a context, last first.
-func afterRun(hooks []Hooks, contexts []context.Context, info TaskInfo, err error) {
-	last := len(contexts) - 1
-	if last > 0 {
-		defer afterRun(hooks, contexts[:last], info, err)
-	}
-	if last >= 0 && hooks[last].AfterRun != nil {
-		hooks[last].AfterRun(contexts[last], info, err)
-	}
-}
-
-// notRun calls the NotRun hooks.
-func (p *Pool) notRun(t Task, reason error) {
-	for _, hook := range p.hooks {
-		if hook.NotRun != nil {
-			hook.NotRun(t.Context(), p.infoAt(clock.Now(), &entry{job: t.job}), reason)
-		}
-	}
-}
-
-// reportUnrun tells the hooks, the job's body and, if nobody else will hear of it,
-// the error handler that j will not run. p may be nil.
-func (p *Pool) reportUnrun(j *job, reason error, how ending) {
-	heard := j.body.fail(reason)
-	if how&hooked != 0 && p != nil {
-		p.notRun(Task{job: j}, reason)
-	}
-	if how&quiet != 0 {
-		return
-	}
-	if !heard || isCrash(reason) {
-		p.handle(j.parent, reason)
-	}
-}
-
-// isCrash reports whether err comes of a panic or Goexit.
-func isCrash(err error) bool {
-	if err == context.Canceled { //nolint:errorlint // a short cut for the common case
-		return false
-	}
-	return is(err, ErrGoexit) || panicOf(err) != nil
-}
-
-// handle gives err to the pool's error handler, or logs it. p may be nil.
-func (p *Pool) handle(ctx context.Context, err error) {
-	if p != nil && p.handler != nil {
-		p.handler(ctx, err)
-		return
-	}
-	crash := panicOf(err)
-	if crash == nil && is(err, ErrDiscarded) {
-		return
-	}
-	attrs := []slog.Attr{slog.Any("error", err)}
-	if p != nil && p.name != "" {
-		attrs = append(attrs, slog.String("pool", p.name))
-	}
-	if crash != nil {
-		attrs = append(attrs, slog.String("stack", string(crash.Stack)))
-	}
-	slog.LogAttrs(ctx, slog.LevelError, "executor: task failed", attrs...)
+	p.runners.Remove(r)
+	p.onCaller--
+	p.returnPlaceLocked(r.lender)
+	p.unlock()
 }

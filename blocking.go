@@ -1,0 +1,201 @@
+package executor
+
+import (
+	"fmt"
+
+	"github.com/executor/executor/internal/list"
+)
+
+// A blockedLine is the submitters who wait for room in one lane. It is never empty.
+type blockedLine struct {
+	list.List[submitter, *submitter]
+	// passers counts the owed tasks that have come since the last submitter went in. They do not count
+	// against the first, or a long Map, which always has a task past the capacity, would starve it.
+	passers int
+	listed  bool // it is in laneLimits.next,
+	index   int32
+}
+
+type submitter struct {
+	list    list.Links[submitter]
+	arrival int64
+	called  chan struct{}
+}
+
+func (s *submitter) Links() *list.Links[submitter] { return &s.list }
+
+// hasRoomLocked reports whether the lane can take a newcomer's task.
+func (l *lane) hasRoomLocked() bool {
+	m := l.limits
+	if m == nil {
+		return true
+	}
+	ahead := m.Active + m.Waiting
+	if m.next.Len() > 0 {
+		ahead += m.Blocked
+	}
+	return ahead < m.total && l.blocked == nil && l.fitsLocked(0)
+}
+
+// fitsLocked reports whether the lane's capacity allows another task, if so many are not counted.
+func (l *lane) fitsLocked(uncounted int) bool {
+	return max(l.active+l.backlog.len()-uncounted, 0)-l.width < l.limits.capacity
+}
+
+// turnsAwayLocked reports whether t cannot enter the lane now. An owed task cannot be refused, so it waits past
+// the capacity, as it would in a pool's line. The lane that sent it then sends no more until it has started.
+func (l *lane) turnsAwayLocked(t Task) bool {
+	if t.mode&owed == 0 {
+		return !l.hasRoomLocked()
+	}
+	if l.blocked != nil {
+		l.blocked.passers++
+	}
+	return false
+}
+
+// awaitRoomLocked is for a loose task that the lane turns away. It returns the refusal, or else
+// waits, with the lane unlocked, until t may enter or has been cancelled.
+func (l *lane) awaitRoomLocked(t Task) error {
+	m, closing := l.limits, l.closingLocked()
+	if err := l.checkStateLocked(t); err != nil {
+		return err
+	}
+	if !m.blocking {
+		return l.rejectLocked()
+	}
+	ctx, refusals, s := t.Context(), m.refusals, l.joinLineLocked()
+	var done chan struct{}
+	if t.job.is(tied) {
+		t.job.mu.Lock()
+		done = t.job.channelLocked()
+		t.job.mu.Unlock()
+	}
+	locked := true
+	defer func() {
+		if !locked { // the unlock called users' code, which did not return
+			defer t.Drop(errAbandoned)
+			l.mu.Lock()
+			defer l.unlock()
+		}
+		l.leaveLineLocked(s)
+	}()
+	for {
+		changed := m.changedLocked()
+		locked = false
+		l.unlock()
+		select {
+		case <-s.called:
+		case <-changed:
+		case <-closing:
+		case <-ctx.Done():
+		case <-done:
+		}
+		l.mu.Lock()
+		locked = true
+		closing = l.closingLocked()
+		switch err := l.checkStateLocked(t); {
+		case err != nil:
+			return err
+		case m.refusals != refusals:
+			return l.rejectLocked()
+		case m.firstLocked() == s:
+			l.blocked.passers = 0
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("%w: %w", l.rejectLocked(), ctx.Err())
+		case isClosed(done):
+			return nil
+		}
+	}
+}
+
+// rejectLocked counts a refusal, and returns its error.
+func (l *lane) rejectLocked() error {
+	m := l.limits
+	m.Rejected++
+	if l.pool != nil {
+		l.pool.totals.limited++
+	}
+	if m.total < Unbounded && l.fitsLocked(0) {
+		return fmt.Errorf("%w: %d are already unfinished over all keys", ErrSaturated, m.total)
+	}
+	return m.errFull
+}
+
+func (l *lane) joinLineLocked() *submitter {
+	m := l.limits
+	m.Blocked++
+	m.arrivals++
+	s := &submitter{arrival: m.arrivals, called: make(chan struct{}, 1)}
+	if l.blocked == nil {
+		l.blocked = new(blockedLine)
+	}
+	l.blocked.PushBack(s)
+	return s
+}
+
+func (l *lane) leaveLineLocked(s *submitter) {
+	l.limits.Blocked--
+	l.blocked.Remove(s)
+	l.relistLocked()
+	if l.blocked.Len() == 0 {
+		l.blocked = nil
+	}
+}
+
+// relistLocked brings the lane's entry in laneLimits.next up to date.
+func (l *lane) relistLocked() {
+	b, next := l.blocked, &l.limits.next
+	if b == nil {
+		return
+	}
+	if b.listed {
+		next.Remove(b.index)
+	}
+	b.listed = b.Len() > 0 && l.fitsLocked(b.passers)
+	if b.listed {
+		next.Push(b.Front().arrival, l, &b.index)
+	}
+}
+
+// firstLocked returns the blocked submitter who may go in now, or nil.
+func (m *laneLimits) firstLocked() *submitter {
+	if m.next.Len() == 0 || m.Active+m.Waiting >= m.total {
+		return nil
+	}
+	_, l := m.next.First()
+	return l.blocked.Front()
+}
+
+func (m *laneLimits) callFirstLocked() {
+	if s := m.firstLocked(); s != nil {
+		notify(s.called)
+	}
+}
+
+// hasBlockedLocked reports whether any submitter waits. m may be nil.
+func (m *laneLimits) hasBlockedLocked() bool { return m != nil && m.Blocked > 0 }
+
+func (m *laneLimits) changedLocked() chan struct{} {
+	if m.changed == nil {
+		m.changed = make(chan struct{})
+	}
+	return m.changed
+}
+
+func (m *laneLimits) wakeAllLocked() {
+	if m.changed != nil {
+		close(m.changed)
+		m.changed = nil
+	}
+}
+
+// closingLocked returns a channel that is closed when the lane's pool is shut down, or
+// nil if it knows no pool that is running. Call it before checkStateLocked, so that one of the two sees a shutdown.
+func (l *lane) closingLocked() chan struct{} {
+	if p := l.likelyPoolLocked(); p != nil && p.ctl.state() == StateRunning {
+		return p.closing
+	}
+	return nil
+}

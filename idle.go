@@ -1,0 +1,192 @@
+package executor
+
+import (
+	"slices"
+	"time"
+
+	"github.com/executor/executor/internal/clock"
+)
+
+// idleWorkers is a pool's idle workers and its one timer. Pool.mu guards it.
+type idleWorkers struct {
+	// idle is a stack, so that a trickle of work goes to one worker and lets those
+	// at the bottom time out.
+	idle      []*worker
+	cascading bool // a woken worker has the cascade: see dispatch.go
+
+	// One idle worker, the leader, waits on the timer for all: for the first
+	// keep-alive to run out, or the first task to fall due. The rest just park.
+	leader  *worker
+	timer   *time.Timer
+	overdue chan struct{} // stands in for timer when alarm has passed already
+	alarm   clock.Instant // what timer is set for
+}
+
+// parkLocked makes w idle.
+func (p *Pool) parkLocked(w *worker) {
+	if w.wake == nil {
+		w.wake = make(chan signal, 2) // lead, then whatever ends its idleness
+	}
+	if p.mayShrinkLocked() {
+		w.idleSince = clock.Now()
+	}
+	p.idle = append(p.idle, w)
+}
+
+// unparkLocked takes the idle worker at index i off the stack.
+func (p *Pool) unparkLocked(i int) *worker {
+	w := p.idle[i]
+	if i == 0 && len(p.idle) > 1 {
+		p.idle[0], p.idle = nil, p.idle[1:]
+	} else {
+		p.idle = slices.Delete(p.idle, i, i+1)
+	}
+	if w == p.leader {
+		p.leader = nil
+	}
+	return w
+}
+
+// handLocked wakes an idle worker with a task.
+func (p *Pool) handLocked(e entry) {
+	whollyIdle := len(p.idle) == p.ctl.workers()
+	w := p.unparkLocked(len(p.idle) - 1)
+	// One that is not parked may be in users' code, so nobody can be left to wait for it.
+	parked, how := w.parked.Load(), started
+	if parked {
+		how = handed
+	}
+	p.assignLocked(&w.runner, e, how)
+	if p.cascades && !p.cascading && !whollyIdle && len(p.idle) > 0 && parked {
+		w.cascade, p.cascading = true, true
+	}
+	p.signalLocked(w, runTask)
+}
+
+// retireIdleLocked retires the idle worker at index i.
+func (p *Pool) retireIdleLocked(i int) {
+	w := p.unparkLocked(i)
+	p.retireLocked(w)
+	p.signalLocked(w, exit)
+}
+
+func (p *Pool) signalLocked(w *worker, s signal) {
+	w.signal, w.nextToWake, p.pending.wake = s, p.pending.wake, w
+}
+
+// mayShrinkLocked reports whether idle workers are timing out. Only then is the
+// clock read for them. It becomes true with no worker idle, or through a setter.
+func (p *Pool) mayShrinkLocked() bool { return p.coreTimeout || p.ctl.workers() > p.core }
+
+// keepsTimersLocked reports whether the pool's one idle worker would have to be
+// replaced if it left, to wait for a task that is not yet due.
+func (p *Pool) keepsTimersLocked() bool {
+	q := p.queue
+	return q.delayed && q.len > 0 && len(p.idle) == 1 && p.ctl.workers() <= p.wantedLocked(q.full())
+}
+
+// expiryLocked returns when the longest idle worker's keep-alive runs out.
+func (p *Pool) expiryLocked() clock.Instant {
+	if len(p.idle) == 0 || !p.mayShrinkLocked() || p.keepsTimersLocked() {
+		return clock.Never
+	}
+	return p.idle[0].idleSince.Add(p.keepAlive)
+}
+
+// trimLocked retires the idle workers that the pool can no longer use, and sets
+// the alarm for the rest.
+func (p *Pool) trimLocked() {
+	q := p.queue
+	for len(p.idle) > 0 && p.hasSpareWorkerLocked() {
+		p.retireIdleLocked(0)
+	}
+	if len(p.idle) == 0 {
+		return
+	}
+	at := p.expiryLocked()
+	if q.delayed && q.len > 0 {
+		at = min(at, q.timers().due())
+	}
+	// Under load the first keep-alive moves later with every task, and most timers are
+	// cancelled. Letting the alarm ring once for nothing is cheaper than following them.
+	if at < p.alarm {
+		p.setAlarmLocked(at)
+	}
+	if p.leader == nil && p.alarm != clock.Never {
+		if i := slices.IndexFunc(p.idle, func(w *worker) bool { return !w.starting }); i >= 0 {
+			p.leader = p.idle[i]
+			p.leader.wake <- lead
+		}
+	}
+}
+
+// hasSpareWorkerLocked reports whether the pool is over max, or has drained its queue for good.
+func (p *Pool) hasSpareWorkerLocked() bool {
+	drained := p.queue.len == 0 && p.ctl.state() != StateRunning
+	return drained || p.ctl.workers() > p.max
+}
+
+func (p *Pool) setAlarmLocked(at clock.Instant) {
+	p.alarm = at
+	switch wait := at.Since(clock.Now()); {
+	case p.timer == nil:
+		p.timer, p.overdue = time.NewTimer(wait), make(chan struct{}, 1)
+	case wait > 0:
+		p.timer.Reset(wait)
+	default: // Reset(0) can hang Go 1.25.0 in a synctest bubble: go.dev/issue/76052
+		p.timer.Stop()
+		select {
+		case p.overdue <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// alarmCoversLocked reports whether the leader will see to the first task in a
+// delay queue, so that nobody else need read the clock for it.
+func (p *Pool) alarmCoversLocked() bool {
+	q := p.queue
+	return q.delayed && q.len > 0 && p.leader != nil && p.alarm <= q.timers().due()
+}
+
+// onAlarm is called by the leader when the alarm goes off. An early call does no harm.
+func (p *Pool) onAlarm() {
+	p.lock()
+	p.alarm = clock.Never
+	p.advanceLocked()
+	for t := clock.Now(); p.expiryLocked() <= t; {
+		p.retireIdleLocked(0)
+	}
+	p.unlock()
+}
+
+// lead waits for a signal or the alarm. After the alarm it returns lead.
+func (w *worker) lead() signal {
+	p := w.pool
+	select {
+	case s := <-w.wake:
+		return s
+	case <-p.timer.C:
+	case <-p.overdue:
+	}
+	p.onAlarm()
+	return lead
+}
+
+func (w *worker) continueCascade() {
+	p := w.pool
+	w.cascade = false
+	p.mu.Lock()
+	p.cascading = false
+	p.unlock()
+}
+
+// startIdleLocked starts a worker with no task. It can be handed one at once.
+func (p *Pool) startIdleLocked() {
+	w := p.newWorkerLocked(stepPark)
+	if p.init != nil {
+		w.step, w.starting = stepInit, true
+	}
+	p.parkLocked(w)
+	go w.loop()
+}

@@ -1,0 +1,264 @@
+package executor
+
+import (
+	"github.com/executor/executor/internal/list"
+)
+
+// poolLanes is what a pool keeps for lanes. Pool.mu guards it.
+type poolLanes struct {
+	lanes      list.List[laneEntry, *laneEntry] // those that may owe it tasks, which ShutdownNow must clear
+	ready      []*lane                          // direct lanes to advance before the unlock
+	owedInLine int                              // how many of the tasks in the line are lanes'
+	free       *runner                          // a worker that has finished and has yet to poll, while its task's lanes send
+}
+
+// A mode says how a task asks a pool for room. It rides in the Task so that it
+// passes through wrappers. The zero mode is the door, where the policy applies.
+type mode uint8
+
+const (
+	owed   mode = 1 << iota // a busy lane's: it is never refused for lack of room
+	kept                    // a lane accepted it earlier, so a draining pool does too
+	nested                  // a helper's: owed and kept in the pool in which the helper's caller runs
+	byTask                  // its submitter is a running task, which must not wait in a wrapper
+)
+
+// reach tells t's lanes that it is about to ask p for room. They may then let go of
+// p, so reach takes a hold, and returns p for the caller to release.
+func (t Task) reach(p *Pool) *Pool {
+	p.ctl.hold()
+	t.links.note(reached, p)
+	return p
+}
+
+// isOwedBy reports whether p must take t, though it has no room.
+func (t Task) isOwedBy(p *Pool) bool { return t.mode&owed != 0 || t.nestedIn(p) }
+
+// nestedIn reports whether t is a helper's whose caller has a place in p.
+func (t Task) nestedIn(p *Pool) bool {
+	if t.mode&nested == 0 {
+		return false
+	}
+	lender := lenderOf(t.Context())
+	return lender != nil && lender.pool() == p
+}
+
+// keptBy reports whether p accepts t while it drains.
+func (t Task) keptBy(p *Pool) bool { return t.mode&kept != 0 || t.nestedIn(p) }
+
+// checkKeptLocked is checkStateLocked for a task that a draining pool accepts.
+func (p *Pool) checkKeptLocked(t Task) error {
+	p.holdUntilUnlockedLocked() // a draining pool terminates without its lock
+	switch {
+	case p.ctl.state() == StateShutdown:
+		return nil
+	case t.mode&kept != 0 && p.stopCalled:
+		return p.errStopped
+	}
+	return p.errShutdown
+}
+
+// oweLocked finds a place for a task that cannot be refused for lack of room.
+func (p *Pool) oweLocked(j *job) {
+	switch q, free := p.queue, p.free; {
+	case free != nil && p.outranksLocked(j):
+		p.free = nil
+		p.assignLocked(free, entry{job: j}, started)
+		return
+	case p.line.Len() > 0:
+	case free != nil:
+		// The worker that has just finished is about to poll, so even a full queue has room.
+		p.free = nil
+		q.close()
+		if q.len == 0 {
+			p.assignLocked(free, entry{job: j}, started)
+		} else {
+			p.enqueueLocked(entry{job: j})
+		}
+		return
+	case p.fitLocked(j, asOwed):
+		return
+	}
+	p.joinLineLocked(j, true)
+	j.arrived(true)
+}
+
+// outranksLocked reports whether j's priority takes it past a line that has no submitter in it.
+func (p *Pool) outranksLocked(j *job) bool {
+	queued, ok := p.queue.order.(*priorities)
+	if !ok || p.queue.len == 0 || p.owedInLine == 0 || p.owedInLine < p.line.Len() {
+		return false
+	}
+	_, first := queued.heap.First()
+	return priorityOf(j) > max(priorityOf(first), priorityOf(p.line.Front()))
+}
+
+// admitExtraLocked gives a delay queue's extra place to the first owed task in the line.
+// The other places may be taken for hours by timers, while every worker is idle.
+func (p *Pool) admitExtraLocked() bool {
+	if p.owedInLine == 0 || p.queue.extra != nil {
+		return false
+	}
+	var first *job
+	for first = range p.line.All {
+		if first.has(noSubmitter) {
+			break
+		}
+	}
+	p.line.Remove(first)
+	p.leftLineLocked(first, nil)
+	p.queue.extra = first
+	p.queue.reserved--
+	p.enqueueLocked(entry{job: first})
+	return true
+}
+
+// shareLocked returns how many tasks a lane may have waiting in the pool, if it is to
+// leave room for others. It may always have one.
+func (p *Pool) shareLocked() int {
+	q := p.queue
+	q.close()
+	switch {
+	case p.line.Len() > 0:
+		return 0
+	// Only a full queue grows a pool, and a single pool promises the order of submission.
+	case p.ctl.workers() < p.max, len(p.idle) > q.len, p.single && !q.full():
+		return q.len + maxBatch
+	}
+	return min(q.capacity-q.len-max(q.reserved, 0), q.len+maxBatch)
+}
+
+// mayEvictLocked reports whether DiscardOldest can make room for j. Evicting a lane's task
+// sends its next to the line, so letting in one lane after another would fill that without end.
+func (p *Pool) mayEvictLocked(j *job) bool {
+	if j.links.hasLane() && p.owedInLine >= p.queue.capacity {
+		return false
+	}
+	return p.queue.len > 0
+}
+
+// tellLanesOfStartLocked tells the direct lanes of the runner's task that it has
+// started. The runner tells the others once the pool is unlocked: see begin.
+func (r *runner) tellLanesOfStartLocked(how event) {
+	links := r.task.job.links
+	r.untold, r.woken = links, how == handed
+	links.noteLocked(how, r.pool)
+}
+
+// begin tells the task's lanes what they could not be told under the pool's lock.
+func (r *runner) begin() {
+	links := r.untold
+	if links == nil {
+		return
+	}
+	r.untold = nil
+	if r.woken {
+		defer links.noteAwake(r.pool)
+	}
+	links.note(started, r.pool)
+}
+
+// freeSlotsLocked frees the slots that j, which r has finished, has in direct
+// lanes. If r polls, it lets those lanes send, innermost first, in time to
+// compete for r. It reports whether a lane made its next task out of j.
+func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
+	if polls && !p.queue.delayed {
+		p.free = r
+	}
+	links := j.links
+	links.noteLocked(finished, p)
+	if j.is(reusable) && links.next == nil && links.pool == p && j.err == nil && !j.has(leftEntry) {
+		// From here a cancel waits for the pool's lock. One that came sooner found the job
+		// running and did nothing, but then the lane sees that its context has ended.
+		j.at.Store(&p.moving)
+		reused = links.lane().sendLocked(j) == j
+		if !reused {
+			j.at.Store(&p.running)
+		}
+	} else {
+		for l := links; l != nil && p.free != nil; l = l.next {
+			if l.pool == p {
+				l.lane().sendLocked(nil)
+			}
+		}
+	}
+	p.free = nil
+	if !reused {
+		j.ending = freed
+	}
+	return reused
+}
+
+// The wake-up protocol.
+//
+// Whoever changes a pool does so between lock and unlock, and unlock restores
+// these invariants, so that no caller has to know whom to wake:
+//
+//   - If a task is ready and a worker is idle, a wake-up is on its way.
+//   - If a task is waiting, the pool has the workers that it wants: see wantedLocked.
+//   - If a task is in the line, there is no room.
+//   - A direct lane that has heard of an event has tried to send.
+//   - If anything is to happen at a later time and a worker is idle, the alarm is set.
+//
+// A worker is always woken with a task, so a wake-up is never spurious and a
+// worker is always either idle or active. But waking one for each of a burst of
+// short tasks would cost two goroutine switches a task, and would keep the
+// tail closed. So a woken worker may carry the cascade: once it is running it
+// takes the lock and wakes the next, if there is still work. Meanwhile tasks just
+// queue. The cascade goes only to a worker that is really parked, and is passed on
+// before any user's code runs, so nothing can hold it up. The first task in a
+// wholly idle pool goes without it, which saves a lone Submit and Get one turn at the lock.
+//
+// Leaving the woken worker to find a task for itself would be simpler, but it
+// would hold a place that no task has, and submit, Get, submit could be refused.
+
+// maxBatch is the most tasks that a lane sends in one critical section. It is also
+// the most that it lets wait for their workers to wake, so that a pool with no limit
+// grows only as fast as tasks really start.
+const maxBatch = 64
+
+// advanceLanesLocked lets each lane that is ready send what it may. Their tasks
+// must not overtake the line, so that moves on after each.
+func (p *Pool) advanceLanesLocked() {
+	for i := 0; i < len(p.ready); i++ { // a lane may make another ready
+		p.ready[i].advanceLocked()
+		p.ready[i] = nil
+		p.moveUpLocked()
+	}
+	p.ready = p.ready[:0]
+	if cap(p.ready) > maxBatch {
+		p.ready = nil
+	}
+}
+
+// A laneEntry is a lane's entry in the list of a pool to which it may owe tasks.
+type laneEntry struct {
+	list   list.Links[laneEntry]
+	lane   *lane
+	listed bool // kept by setOwingLocked
+}
+
+func (e *laneEntry) Links() *list.Links[laneEntry] { return &e.list }
+
+// setOwingLocked notes whether a direct lane has tasks left to send. While it has, the pool
+// does not terminate, even if the lane's slots are all with tasks that run elsewhere.
+func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
+	switch {
+	case owes == e.listed:
+	case owes:
+		p.lanes.PushBack(e)
+		p.ctl.hold()
+	default:
+		p.lanes.Remove(e)
+		p.pending.releases++
+	}
+	e.listed = owes
+}
+
+// lanesLocked returns the lanes that may owe the pool tasks.
+func (p *Pool) lanesLocked() (lanes []*lane) {
+	for e := range p.lanes.All {
+		lanes = append(lanes, e.lane)
+	}
+	return lanes
+}

@@ -1,0 +1,78 @@
+package executor
+
+import (
+	"context"
+)
+
+// maxUnwatched is the length at which a queue is purged, though nobody has looked. The
+// tail takes at most as many again, so no purge holds the lock for long.
+const maxUnwatched = 1024
+
+// purgeLocked is for when somebody could notice a dead task in the queue. It
+// cancels the tasks whose contexts have ended, reports whether there were any,
+// and has all others watched until the queue is next empty. So no task is purged
+// twice, and a short queue that nobody looks at pays for no watch.
+func (p *Pool) purgeLocked() (freed bool) {
+	q := p.queue
+	if q.watching || q.len == 0 || p.timed { // a timed pool watches every task
+		return false
+	}
+	if !p.sawTied.Load() {
+		q.watching = q.len >= maxUnwatched
+		return false
+	}
+	q.watching = true
+	for _, j := range q.jobs(func(j *job) bool { return j.is(tied) }) {
+		if err := j.contextErr(); err != nil {
+			freed = p.evictLocked(j, canceled, err, 0)
+		} else {
+			j.watch()
+		}
+	}
+	return freed
+}
+
+// purge is purgeLocked from outside the lock.
+func (p *Pool) purge() {
+	p.lock()
+	p.purgeLocked()
+	p.unlock()
+}
+
+// mustWatch reports whether a queued job needs a watch on its context. watching is the queue's.
+func (p *Pool) mustWatch(parent context.Context, links *link, watching bool) bool {
+	noticed := watching || p.timed || links.wouldNotice(p)
+	return noticed && parent.Done() != nil
+}
+
+// watch makes the end of a tied job's context cancel it then and there. Without
+// a watch, that end is found when a worker takes the job or somebody asks for its status.
+func (j *job) watch() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.watchLocked(nil)
+}
+
+// watchLocked is watch, unless the context's channel is except.
+func (j *job) watchLocked(except <-chan struct{}) {
+	if !j.is(tied) || j.parent == nil {
+		return
+	}
+	if j.isClaimed() && !j.is(repeating) {
+		return
+	}
+	done := j.parent.Done()
+	if done == nil || done == except {
+		return
+	}
+	j.observersLocked().watch.Start(j.parent, j)
+}
+
+// ContextEnded implements watch.Target.
+func (j *job) ContextEnded() {
+	// If the cancel finds the job claimed and it then waits again, it needs a new watch.
+	j.mu.Lock()
+	j.observers.Load().watch.Stop()
+	j.mu.Unlock()
+	j.checkContext()
+}

@@ -1,0 +1,143 @@
+package executor
+
+import (
+	"context"
+)
+
+// Shutdown refuses new tasks, lets the pool finish those it has, and waits for it
+// to terminate.
+//
+// From the moment of the call, every submission gets [ErrShutdown] under every
+// policy, including those waiting under [Block]. On a [ScheduledPool], repeating
+// tasks and those not yet due fail with [ErrStopped].
+//
+// If ctx ends first, Shutdown returns its error and the pool goes on draining;
+// call [Pool.ShutdownNow] to cut that short. With a context that has already
+// ended, Shutdown does not wait. It may be called any number of times.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if err := p.checkMade(); err != nil {
+		return err
+	}
+	p.shutDown()
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		if !isClosed(p.done) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Close is [Pool.Shutdown] with no deadline, and returns nil. A task, hook or
+// handler that calls Close on its own pool waits for itself, for ever.
+func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
+
+// ShutdownNow refuses new tasks as [Pool.Shutdown] does, ends the contexts of
+// running tasks with the cause [ErrStopped], and drops waiting ones with
+// ErrStopped. It does not wait: use [Pool.Done] for that. If a running function
+// then returns [context.Canceled], its future's error matches both.
+//
+// It returns the dropped tasks in queue order, followed by those that were
+// waiting in a [Limit], a key or a helper. They are spent, and are there for
+// [Task.Context] to identify. They do not go to the error handler.
+func (p *Pool) ShutdownNow() (dropped []Task) {
+	check(p.checkMade())
+	p.ctl.hold() // until the jobs are settled
+	p.lock()
+	p.stopCalled = true
+	p.closeLocked(StateStopped)
+	p.unblockAllLocked()
+	jobs, lanes := p.takeAllLocked(), p.lanesLocked()
+	p.mu.Unlock()
+
+	// Nobody hears of an end until every waiting task has been claimed. A Group that
+	// heard would cancel its backlog, which would then be missing from the result.
+	for _, l := range lanes {
+		l.stop(p, &jobs)
+	}
+	for j := range jobs.All {
+		dropped = append(dropped, Task{job: j}.exposed())
+	}
+	defer settleAll(p, jobs)
+	p.lock()
+	p.interruptLocked()
+	p.unlock()
+	return dropped
+}
+
+// Done returns a channel that is closed when the pool has terminated. By then
+// every task that it accepted has ended, including those on callers' goroutines,
+// their futures are done, and every worker's cleanup has run.
+func (p *Pool) Done() <-chan struct{} {
+	check(p.checkMade())
+	return p.done
+}
+
+// shutDown is the part of Shutdown that does not wait.
+func (p *Pool) shutDown() {
+	p.ctl.hold()
+	defer p.release()
+	p.lock()
+	p.closeLocked(StateShutdown)
+	p.dropUndueLocked()
+	p.unblockAllLocked()
+	p.unlock()
+}
+
+// closeLocked moves the state forward to s, which is past running.
+func (p *Pool) closeLocked(s State) {
+	wasRunning := p.ctl.state() == StateRunning
+	p.ctl.advance(s)
+	if wasRunning {
+		close(p.closing)
+	}
+}
+
+// release gives up a hold, and terminates the pool if that was the last.
+func (p *Pool) release() {
+	if p.ctl.release() {
+		p.endLife(ErrShutdown)
+		close(p.done)
+	}
+}
+
+// dropUndueLocked drops what Shutdown does not wait for.
+func (p *Pool) dropUndueLocked() {
+	if p.queue.delayed {
+		for _, j := range p.queue.jobs((*job).early) {
+			p.evictLocked(j, dropped, p.errStopped, 0)
+		}
+	}
+}
+
+// takeAllLocked claims the tasks that wait in the pool, for ShutdownNow to settle.
+func (p *Pool) takeAllLocked() (jobs jobList) {
+	p.purgeLocked()
+	for p.queue.len > 0 {
+		e := p.queue.pop()
+		j := e.toJob()
+		p.claimLocked(j, dropped, p.errStopped, quiet)
+		jobs.PushBack(j)
+	}
+	for _, waiting := range []*jobList{&p.line, &p.policyJobs} {
+		for j := waiting.Front(); j != nil; j = waiting.Front() {
+			p.takeOutLocked(j, dropped, p.errStopped, quiet)
+			jobs.PushBack(j)
+		}
+	}
+	return jobs
+}
+
+// interruptLocked ends the contexts of the running tasks.
+func (p *Pool) interruptLocked() {
+	p.endLife(ErrStopped)
+	for r := range p.runners.All {
+		if j := r.task.job; j != nil && j.is(tied) {
+			j.interrupt(endedByStop)
+		}
+	}
+}
