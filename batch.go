@@ -159,7 +159,7 @@ func (b *batch) submit(j *job, err error) {
 		}
 	}
 	if err != nil {
-		j.refuse(err, b.settings.lastPool.Load())
+		Task{job: j}.dropFrom(b.settings.lastPool.Load(), err)
 	}
 	if b.ctx.Err() != nil {
 		j.checkContext() // the watch may have fired before j was there to find

@@ -5,6 +5,10 @@ import (
 	"slices"
 )
 
+// A pool's line is the tasks that wait for room in its queue, first come first
+// served. They are those of submitters under Block, and those that lanes are
+// owed, for which no goroutine waits.
+
 // blockLocked waits, with the pool unlocked, until the task has been given a place
 // or cannot be. The submitter does not compete for the place: whoever makes room
 // moves the task into it, and then tells the submitter.

@@ -6,6 +6,11 @@ import (
 	"github.com/executor/executor/internal/list"
 )
 
+// A full lane turns a submitter away, or makes it wait. Each lane has a line of
+// its own. Whoever makes room calls the earliest submitter whose lane has some, if
+// the total has too. That one submits, and so calls the next. Newcomers cannot
+// pass meanwhile.
+
 // A blockedLine is the submitters who wait for room in one lane. It is never empty.
 type blockedLine struct {
 	list.List[submitter, *submitter]

@@ -1,5 +1,8 @@
 package executor
 
+// How a direct lane sends: with a call into its pool, whose lock it shares. The
+// other way of sending is in wrapper.go.
+
 // hasShareLocked reports whether a direct lane may add to what it has waiting in its executor.
 func (l *lane) hasShareLocked() bool {
 	switch {

@@ -2,8 +2,6 @@ package executor
 
 import (
 	"context"
-
-	"github.com/executor/executor/internal/clock"
 )
 
 // pending is what a critical section leaves to be done after it, because it
@@ -84,12 +82,7 @@ func (p *Pool) holdUntilUnlockedLocked() {
 
 // balanceLocked restores the invariants at the top of this file.
 func (p *Pool) balanceLocked() {
-	// Nothing waits and nobody is to retire, as after each half of a round trip.
 	q := p.queue
-	if q.len+len(p.ready)+p.line.Len() == 0 && !q.open && p.alarm == clock.Never &&
-		!p.mayShrinkLocked() && p.ctl.state() == StateRunning && p.load == nil {
-		return
-	}
 	if q.len >= maxUnwatched && !q.watching && !p.timed {
 		q.close()
 		p.purgeLocked()

@@ -1,5 +1,7 @@
 package executor
 
+// How a pool ends a task that has not started.
+
 // dropLocked ends a job that is the pool's but in none of its lists.
 func (p *Pool) dropLocked(j *job, count outcome, err error, how ending) {
 	p.claimLocked(j, count, err, how)

@@ -2,11 +2,25 @@ package executor
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/clock"
 )
+
+// The fast paths. Each does what the code in pool.go or worker.go would, so the
+// pool is right without them. Three keep off the pool's lock:
+//
+//	tail      submitters append to the queue       opened by openLocked
+//	head      workers take plain tasks from it     opened by openHead
+//	shortcut  workers go through a Map (map.go)    opened by mapping.paused
+//
+// Each is opened under the lock, when the next steps would need no decision.
+// Whoever could change that, or needs exact counts, first calls Queue.close. The
+// offer methods and pollHead need no lock, and the other methods need the pool's.
+//
+// Two more save an allocation: a plain task has no job, and contexts come in blocks.
 
 // executePlain admits a task without making a job, if there is room for it.
 func (p *Pool) executePlain(ctx context.Context, fn func(context.Context)) bool {
@@ -73,7 +87,7 @@ type pad [128]byte
 type tail struct {
 	mu       sync.Mutex
 	credit   int
-	added    int  // since the last collect
+	added    int  // since the last drain
 	watching bool // a copy of Queue.watching
 
 	// One helper at a time may use the credit too, while its lane would do nothing but
@@ -154,10 +168,8 @@ func (q *Queue) grant(n int, l *link) {
 	q.open = true
 }
 
-// collect counts in what has been added, and reports whether there was any. If
-// there was none, it closes the tail.
-func (q *Queue) collect() bool { return q.drain(false) }
-
+// drain counts in what has been added, and reports whether there was any. If there
+// was none, or closing is set, it closes the tail.
 func (q *Queue) drain(closing bool) bool {
 	tail := &q.tail
 	tail.mu.Lock()
@@ -266,15 +278,69 @@ func (q *Queue) openHead() {
 
 // closeHead counts the polls that have been made, and stops any more.
 func (q *Queue) closeHead() {
-	if h := q.head.Load(); h != nil {
-		q.countPolls(h)
+	h := q.head.Load()
+	if h == nil {
+		return
 	}
-}
-
-func (q *Queue) countPolls(h *head) {
 	n := min(int(h.next.Swap(int32(len(h.entries)))), len(h.entries))
 	q.head.Store(nil)
 	q.fifo.Skip(n)
 	q.len -= n
 	q.polled += uint64(n)
+}
+
+// contextBlocks gives out the contexts of a runner's tasks. While those have the
+// same parent, it allocates them in ever larger blocks. Keeping one context then
+// keeps its block, which has nobody else's values.
+type contextBlocks struct {
+	origin   *origin // nil if comparing its parent could panic
+	detached []taskContext
+	tied     []tiedContext
+}
+
+const maxBlock = 64
+
+// begin returns the first context for a parent that differs from the last.
+func (s *contextBlocks) begin(parent context.Context, at *env) *tiedContext {
+	first := new(singleContext).init(parent, at)
+	s.end()
+	if t := reflect.TypeOf(parent); t.Kind() == reflect.Pointer || t.Size() == 0 {
+		s.origin = first.origin
+	}
+	return first
+}
+
+// end lets go of the last task's parent.
+func (s *contextBlocks) end() {
+	if s.origin != nil {
+		*s = contextBlocks{}
+	}
+}
+
+func (s *contextBlocks) nextDetached(parent context.Context, at *env) *taskContext {
+	if s.origin == nil || s.origin.parent != parent {
+		return &s.begin(parent, at).taskContext
+	}
+	r := nextIn(&s.detached)
+	r.origin = s.origin
+	return r
+}
+
+func (s *contextBlocks) nextTied(parent context.Context, at *env) *tiedContext {
+	if s.origin == nil || s.origin.parent != parent {
+		return s.begin(parent, at)
+	}
+	r := nextIn(&s.tied)
+	r.origin = s.origin
+	return r
+}
+
+// nextIn extends block by one element. A block that is full is replaced by a larger one.
+func nextIn[T any](block *[]T) *T {
+	used := len(*block)
+	if used == cap(*block) {
+		*block, used = make([]T, 0, min(2*used+2, maxBlock)), 0
+	}
+	*block = (*block)[:used+1]
+	return &(*block)[used]
 }

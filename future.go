@@ -72,13 +72,7 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 	if ctx == nil {
 		return zero, errNilContext
 	}
-	switch j := &f.job; {
-	case j.isDone():
-	case !lend && ctx.Done() == nil:
-		c, s := j.subscribe(nil)
-		<-c // here, because each frame between a wake-up and the caller costs a mispredicted return
-		s.release()
-	case !j.wait(ctx, lend):
+	if j := &f.job; !j.isDone() && !j.wait(ctx, lend) {
 		return zero, ctx.Err()
 	}
 	return f.value, f.job.err
@@ -239,7 +233,7 @@ func (j *job) tie(ctx context.Context, b body) {
 
 // submit gives a new job to e, unless its arguments were bad.
 func (j *job) submit(e Executor, err error) {
-	t := Task{job: j}
+	t := Task{job: j, run: j.run.Load()}
 	p, ours := identify(e)
 	if !ours {
 		t = t.exposed()
@@ -248,6 +242,6 @@ func (j *job) submit(e Executor, err error) {
 		err = e.ExecuteTask(t)
 	}
 	if err != nil {
-		j.refuse(err, p)
+		Task{job: j}.dropFrom(p, err)
 	}
 }

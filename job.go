@@ -208,16 +208,6 @@ func (t Task) moveTo(from, to *location) bool {
 	return true
 }
 
-func (j *job) claimLoose(links *link) bool { return Task{job: j, links: links}.moveTo(nil, claimed) }
-
-// refuse ends a job that no executor took, with the error that its submitter got.
-func (j *job) refuse(err error, p *Pool) {
-	if j.claimLoose(nil) {
-		j.err, j.ending = err, unrun
-		j.settle(p)
-	}
-}
-
 // cancel ends the job with err unless somebody has claimed it, and reports
 // whether it did. If so, the job's place is free and the job is done.
 func (j *job) cancel(err error) bool {

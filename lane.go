@@ -32,7 +32,7 @@ type lane struct {
 	backlog backlog
 	source  source       // where tasks come from after the backlog; may be nil
 	forget  func()       // if not nil, to be called once, when the lane is next idle and has nothing to remember
-	blocked *blockedLine // nil while no submitter waits for room: see limit.go
+	blocked *blockedLine // nil while no submitter waits for room: see blocking.go
 	bucket  *bucket      // nil without a rate, and may be while it is full: see rate.go
 
 	sender *sender // nil if the lane is direct, and only then are the fields below used
@@ -141,11 +141,7 @@ func execInLane[F laneFinder](ctx context.Context, find F, fn func(context.Conte
 		l.backlog.pushPlain(plain)
 		l.countWaitingLocked()
 	}
-	if l.pool != nil && l.backlog.len() > 1 && l.active >= l.width {
-		s.mu.Unlock() // nothing else has changed
-	} else {
-		l.unlock()
-	}
+	l.unlock()
 	return err
 }
 

@@ -1,5 +1,9 @@
 package executor
 
+// A task given to a user's policy is still its pool's until the policy runs it,
+// drops it, refuses it or passes it on, at any time and on any goroutine. So the
+// pool can count it, wait for it, and drop it in ShutdownNow.
+
 func (p *Pool) giveToPolicyLocked(j *job) {
 	j.at.Store(&p.withPolicy)
 	if p.policyJobs.Len() == 0 {

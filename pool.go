@@ -14,6 +14,25 @@ import (
 	"github.com/executor/executor/internal/list"
 )
 
+// This file admits tasks, worker.go runs and ends them, and queue.go holds them
+// in between. They share these terms:
+//
+//   - A job is a task's shared state, which its future also refers to. A Task is a
+//     handle to a job. Whoever moves the job's atomic field "at" owns the job, and
+//     to move it to where it runs or is dropped is to claim it. Only one claim
+//     succeeds, so a task ends once. A task given straight to Execute is plain:
+//     nobody can cancel it or wait for it, so it needs no job.
+//   - A lane is what stands behind a Limiter, a key or a helper such as Map. It
+//     sends its tasks here like any submitter, and is on their links, the chain of
+//     those who are told when a task starts and ends. Every call that serves lanes
+//     is in pool_lanes.go, and does nothing for a task that has no links.
+//   - The fast paths, in fastpath.go, do what the code here does without the lock.
+//     Queue.close shuts them, and counts in the tasks that took them.
+//
+// Nothing here wakes a worker or calls users' code under Pool.mu. It is noted in
+// Pool.pending, and Pool.unlock does it afterwards. That unlock first hands queued
+// tasks to idle workers and lets in blocked submitters: see dispatch.go.
+
 // Unbounded is a maximum size or a capacity with no limit.
 const Unbounded = math.MaxInt
 
@@ -25,19 +44,13 @@ const Unbounded = math.MaxInt
 // one, and no task is refused as saturated while fewer than max plus the queue's
 // capacity are unfinished, except by [WithMaxWait] or [NewFairQueue].
 type Pool struct {
-	// The state moves along these lines, and is kept in ctl:
-	//
-	//	running  -> shutdown    Shutdown, Close
-	//	running  -> stopped     ShutdownNow
-	//	shutdown -> stopped     ShutdownNow
-	//	either   -> terminated  no task and no worker is left
-
+	// These never change.
 	reporting
 	setup
 	lifeHolder
 
 	plain    bool // Execute needs no job: the queue is first in, first out
-	timed    bool // job.due is kept, and every task's context is watched
+	timed    bool // it has hooks or timers, so it notes when tasks arrive, and watches every context
 	cascades bool // wake-ups may be passed from worker to worker: see dispatch.go
 
 	load *load // nil unless the pool bounds waiting or is adaptive
@@ -50,13 +63,12 @@ type Pool struct {
 
 	errSaturated, errShutdown, errDiscarded, errStopped error // with the pool's name
 
-	// Where a job can be. It is moving only while mu is held.
-	inQueue, inLine, withPolicy, moving location
-	running                             location // where it is once a runner has it
-	stateless                           env
+	// A job's field "at" points to one of these while the pool has the job. It is
+	// moving while the pool decides on it, which is only while mu is held.
+	inQueue, inLine, withPolicy, moving, running location
 
-	waitChans sync.Pool
-	sawTied   atomic.Bool // it has been given a task that can be cancelled
+	stateless env       // for workers that have no state from WithWorkerInit
+	waitChans sync.Pool // channels for Future.Get
 
 	_   pad
 	ctl control
@@ -66,17 +78,17 @@ type Pool struct {
 	totals totals
 	_      pad // a worker that runs a backlog writes what is above, and only reads what is below
 	limits
-	line       jobList // the line of tasks that wait for room
-	policyJobs jobList // tasks that a user's policy has
-	passing    int     // tasks on their way out of line or policyJobs
-	runners    list.List[runner, *runner]
-	onCaller   int // runners that are not workers
+	line       jobList                    // tasks that wait for room in the queue: see block.go
+	policyJobs jobList                    // tasks that a user's policy has
+	passing    int                        // tasks on their way out of line or policyJobs
+	runners    list.List[runner, *runner] // workers, and callers that are running a task
+	onCaller   int                        // runners that are not workers
 	largest    int
 	stopCalled bool                           // ShutdownNow has been called
-	placeBack  map[*taskContext]chan struct{} // for each lender whose place somebody has waited for
+	placeBack  map[*taskContext]chan struct{} // for Join: see join.go
 	idleWorkers
 	poolLanes
-	pending pending
+	pending pending // what to do after the unlock
 }
 
 // lifeHolder gives the embedded field a name that is not exported.
@@ -103,6 +115,13 @@ func (s State) String() string {
 //	bits 63-62  the State
 //	bits 61-31  holds
 //	bits 30-0   workers
+//
+// The state moves along these lines:
+//
+//	running  -> shutdown    Shutdown, Close
+//	running  -> stopped     ShutdownNow
+//	shutdown -> stopped     ShutdownNow
+//	either   -> terminated  no task and no worker is left
 //
 // A hold is anything other than a worker that termination must wait for: a
 // retired worker that has yet to exit, a run on a caller's goroutine, a task
@@ -214,10 +233,10 @@ func (p *Pool) checkMade() error {
 // The context that fn gets ends only when the pool stops or terminates. If the
 // task panics or is dropped, the error handler is told.
 func (p *Pool) Execute(ctx context.Context, fn func(context.Context)) error {
-	if p.executePlain(ctx, fn) {
+	if p.executePlain(ctx, fn) { // a fast path, for when there is room
 		return nil
 	}
-	return execute(ctx, p, fn)
+	return execute(ctx, p, fn) // which makes a Task, and calls ExecuteTask
 }
 
 // ExecuteTask implements [Executor], under the pool's reject policy.
@@ -234,11 +253,11 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	if j == nil {
 		return errSpent
 	}
-	if from := j.rejectedBy(); from != nil && from != p {
+	if from := j.rejectedBy(); from != nil && from != p { // another pool's policy is passing it on
 		return from.handOver(t, p.queue.delayed, func(t Task) error { return p.admit(t, policy) })
 	}
 	if t.links.hasLane() {
-		defer t.reach(p).release()
+		defer t.reach(p).release() // tells its lanes which pool it has reached
 	}
 	if p.offerTask(t) { // a fast path, with the same result as what follows
 		return nil
@@ -246,12 +265,12 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 
 	p.mu.Lock()
 	a, ok := p.arriveLocked(t)
-	if !ok {
+	if !ok { // it has been canceled, or was spent
 		p.unlock()
 		return t.unclaimable()
 	}
 	err := p.admitLocked(a, policy)
-	p.unlockAndOpen()
+	p.unlockAndOpen() // unlock, and open the fast path for the next submitter
 	return err
 }
 
@@ -285,14 +304,10 @@ func (p *Pool) countLocked(j *job) {
 	p.prepare(j)
 }
 
-// prepare notes what the pool will need to know of j. A pool that is only given
-// detached tasks is never purged.
+// prepare notes when j was submitted, if the pool will need to know.
 func (p *Pool) prepare(j *job) {
 	if p.timed || p.load != nil {
 		j.stamp()
-	}
-	if j.is(tied) && !p.sawTied.Load() {
-		p.sawTied.Store(true)
 	}
 }
 
@@ -306,7 +321,7 @@ func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
 	switch err := j.contextErr(); {
 	case err != nil:
 		p.dropLocked(j, canceled, err, 0)
-	case a.isOwedBy(p):
+	case a.isOwedBy(p): // its lane has accepted it, so it waits for room rather than meet the policy
 		p.oweLocked(j)
 	case !p.fitLocked(j, newcomerUnder(policy)):
 		return p.rejectLocked(a, policy)
@@ -325,7 +340,7 @@ func (p *Pool) checkStateLocked(t Task) error {
 	return p.errShutdown
 }
 
-// fitLocked is placeLocked with a second try once dead tasks have made way.
+// fitLocked is placeLocked, with a second try if canceled tasks can be purged from the queue.
 func (p *Pool) fitLocked(j *job, as standing) bool {
 	if p.placeLocked(entry{job: j}, as) {
 		return true
@@ -349,28 +364,30 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 			p.startIdleLocked()
 		}
 
-	// 1. Core.
+	// 1. Core: a new worker starts with the task.
 	case workers < p.core, p.eager && idle == 0 && workers < p.max:
 		p.startLocked(e)
 
-	// 2. Queue, which an idle worker is waiting on.
+	// 2. Queue. If that is empty the task goes straight to an idle worker, unless
+	// one that is already waking will pass it on.
 	case idle > 0 && q.len == 0 && !p.cascading:
 		p.handLocked(e)
 	case p.queueTakesLocked(e.job, as):
 		p.enqueueLocked(e)
 
-	// 3. Max.
+	// 3. Max: a new worker starts with the task.
 	case workers < p.max:
 		p.startLocked(e)
 
-	// 4. Reject.
+	// 4. Reject: the caller applies the policy.
 	default:
 		return false
 	}
 	return true
 }
 
-// A standing is how a task comes to ask the queue for room.
+// A standing is how a task comes to ask the queue for room. It matters only to
+// a fair queue and to WithMaxWait, which turn some away before the queue is full.
 type standing uint8
 
 const (
@@ -404,8 +421,8 @@ func (p *Pool) queueTakesLocked(j *job, as standing) bool {
 	return itsTurn && !p.forecastLocked(j).tooLong()
 }
 
-// roomLocked returns how many more tasks the queue can take. While a wake-up is on
-// its way, each idle worker stands for one more place.
+// roomLocked returns how many more tasks the queue can take. Tasks are queued
+// beside idle workers while a wake-up is on its way, so each of those adds one.
 func (p *Pool) roomLocked() int {
 	q := p.queue
 	room := q.capacity - q.len - q.reserved

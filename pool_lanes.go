@@ -4,6 +4,17 @@ import (
 	"github.com/executor/executor/internal/list"
 )
 
+// This is all that a pool does for lanes (see lane.go). The main path calls it
+// at these points:
+//
+//	a task arrives         reach
+//	the pool is shut down  keptBy, checkKeptLocked
+//	admission              isOwedBy, oweLocked
+//	the task starts        tellLanesOfStartLocked, begin
+//	the task has finished  freeSlotsLocked
+//	every unlock           advanceLanesLocked
+//	ShutdownNow, Resize    lanesLocked
+
 // poolLanes is what a pool keeps for lanes. Pool.mu guards it.
 type poolLanes struct {
 	lanes      list.List[laneEntry, *laneEntry] // those that may owe it tasks, which ShutdownNow must clear

@@ -127,7 +127,7 @@ type promisedFuture[T any] struct {
 
 type observeHook = observe.Hook // so that the embedded field is not exported
 
-func (o *promisedFuture[T]) observed() { observe.Report(o) }
+func (o *promisedFuture[T]) observed() { observe.Report(&o.observeHook) }
 
 // begun stands for the context of a promised job that has started.
 var begun = new(tiedContext)

@@ -4,6 +4,11 @@ import (
 	"context"
 )
 
+// A queued task whose context ends must give up its place. To watch every context
+// would nearly double the cost of a short task, so a queue watches none until
+// somebody could notice: a full queue, Stats, a long queue, a hook or a waiter.
+// Until then, a dead task is found by the worker that takes it.
+
 // maxUnwatched is the length at which a queue is purged, though nobody has looked. The
 // tail takes at most as many again, so no purge holds the lock for long.
 const maxUnwatched = 1024
@@ -15,10 +20,6 @@ const maxUnwatched = 1024
 func (p *Pool) purgeLocked() (freed bool) {
 	q := p.queue
 	if q.watching || q.len == 0 || p.timed { // a timed pool watches every task
-		return false
-	}
-	if !p.sawTied.Load() {
-		q.watching = q.len >= maxUnwatched
 		return false
 	}
 	q.watching = true

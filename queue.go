@@ -12,7 +12,7 @@ import (
 //
 // The constructors panic with [ErrInvalid] on a capacity below 1.
 type Queue struct {
-	order   order // nil for first in, first out
+	order   order // a heap, tenants' turns or a Store; nil for first in, first out, which uses fifo
 	delayed bool  // order is a *timers
 	array   bool  // its chunks are kept for good
 	owned   atomic.Bool
@@ -24,13 +24,15 @@ type Queue struct {
 
 	// Guarded by the pool's mu.
 	capacity int
-	len      int    // live tasks, less any still in the tail
-	dead     int    // entries in fifo whose jobs have left
-	reserved int    // places kept by repeating tasks while they run
-	extra    *job   // in a delay queue, an owed task that is there over the capacity; reserved is one less
-	shortcut source // open only while the queue and the line are empty
-	watching bool   // every task's context is watched, until the queue is empty
-	open     bool   // the tail has been given credit
+	len      int  // live tasks, less any still in the tail
+	dead     int  // entries in fifo whose jobs were canceled or taken by Join
+	reserved int  // places kept by repeating tasks while they run
+	extra    *job // a lane's task that a full delay queue has let in: see admitExtraLocked
+	watching bool // every task's context is watched, until the queue is empty: see purge.go
+
+	// The state of the fast paths, as are head and tail: see fastpath.go.
+	shortcut source // a Map that workers may run without the lock
+	open     bool   // submitters may append at the tail
 	admitted uint64 // tasks that came through the tail
 	polled   uint64 // tasks that succeeded, and whose workers went on through the head or the shortcut
 
@@ -135,6 +137,9 @@ func deadLimit(live int) int {
 	return live/4 + 32
 }
 
+// The methods below need the pool's lock. All but ready, and a pop that follows
+// it, need the fast paths closed.
+
 func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
 
 // hasFIFORoom reports whether the queue is linked or an array.
@@ -146,7 +151,7 @@ func (q *Queue) holds(j *job) bool { return j.at.Load() == &q.pool.inQueue }
 func (q *Queue) ready() bool {
 	q.closeHead()
 	if q.len == 0 {
-		return q.open && q.collect()
+		return q.open && q.drain(false)
 	}
 	return !q.delayed || q.timers().ready()
 }

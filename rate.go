@@ -9,6 +9,7 @@ import (
 
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/heap"
+	"github.com/executor/executor/internal/tokens"
 )
 
 // A rate paces the lanes of a Limiter or a Keyed. The lanes' lock guards it.
@@ -17,9 +18,8 @@ import (
 // then the token takes up room in the bucket. Were it spent at the send, a stalled pool would
 // collect tasks at the full rate, and start them all together.
 type rate struct {
-	interval time.Duration // between tokens; zero if there is no limit
-	burst    int
-	unused   bucket // one that is never spent from, which a lane that has none copies
+	tokens.Rate
+	unused tokens.Bucket // one that is never spent from, which a lane that has none copies
 
 	// One timer serves all the lanes that wait for a token, or to be forgotten.
 	sleepers  heap.Heap[*lane]
@@ -30,11 +30,10 @@ type rate struct {
 
 // A bucket is one lane's tokens.
 type bucket struct {
-	tokens   int           // negative only after burst has been lowered below reserved
-	reserved int           // how many are set aside
-	since    clock.Instant // when the next began to form
-	due      clock.Instant // the lane's key in rate.sleepers, or zero
-	index    int32
+	tokens.Bucket               // negative only after burst has been lowered below reserved
+	reserved      int           // how many are set aside
+	due           clock.Instant // the lane's key in rate.sleepers, or zero
+	index         int32
 }
 
 func (m *laneLimits) setRate(perSecond float64, burst int) error {
@@ -45,61 +44,36 @@ func (m *laneLimits) setRate(perSecond float64, burst int) error {
 	if err != nil {
 		return err
 	}
-	interval := toDuration(math.Ceil(float64(time.Second) / perSecond))
+	to := tokens.PerSecond(perSecond, burst)
 	m.mu.Lock()
 	now, lanes := clock.Now(), slices.Collect(m.all)
 	for _, l := range lanes {
 		switch {
 		case l.bucket == nil:
-		case interval == 0:
+		case to.Interval == 0:
 			l.dropBucketLocked()
 		default:
-			m.convert(l.bucket, now, interval, burst)
+			m.Convert(&l.bucket.Bucket, now, to)
 		}
 	}
-	if m.interval == 0 {
-		m.unused = bucket{tokens: burst, since: now}
-	} else {
-		m.convert(&m.unused, now, interval, burst)
-	}
-	m.interval, m.burst = interval, burst
+	m.Convert(&m.unused, now, to)
+	m.Rate = to
 	m.advanceLocked(lanes)
 	m.unlock()
 	return nil
 }
 
-// toDuration converts nanoseconds, saturating at more than a century.
-func toDuration(ns float64) time.Duration { return time.Duration(min(ns, 1<<62)) }
-
-// convert gives b a new interval and burst. It keeps the part of a token that has formed.
-func (r *rate) convert(b *bucket, now clock.Instant, interval time.Duration, burst int) {
-	r.fill(b, now)
-	formed := float64(now.Since(b.since)) * float64(interval) / float64(r.interval)
-	b.tokens, b.since = min(b.tokens, burst), now-clock.Instant(formed)
-}
-
-// fill adds the tokens that have formed by now.
-func (r *rate) fill(b *bucket, now clock.Instant) {
-	formed := now.Since(b.since) / r.interval
-	if int64(b.tokens) >= int64(r.burst)-int64(formed) {
-		b.tokens, b.since = r.burst, now
-		return
-	}
-	b.tokens, b.since = b.tokens+int(formed), b.since.Add(formed*r.interval)
-}
-
 // hasTokenLocked reports whether the lane's rate, if it has one, lets it send a task.
 func (l *lane) hasTokenLocked() bool {
 	m := l.limits
-	if m == nil || m.interval == 0 {
+	if m == nil || m.Interval == 0 {
 		return true
 	}
 	if l.bucket == nil {
-		l.bucket = new(bucket)
-		*l.bucket = m.unused
+		l.bucket = &bucket{Bucket: m.unused}
 	}
-	m.fill(l.bucket, clock.Now())
-	return l.bucket.tokens > l.bucket.reserved
+	m.Fill(&l.bucket.Bucket, clock.Now())
+	return l.bucket.Tokens > l.bucket.reserved
 }
 
 // A token is one that has been set aside for a task, and that task's link to it.
@@ -148,8 +122,8 @@ func (k *token) spendLocked() {
 	if b != k.bucket { // the rate has been turned off since
 		return
 	}
-	k.limits.fill(b, clock.Now())
-	b.tokens--
+	k.limits.Fill(&b.Bucket, clock.Now())
+	b.Tokens--
 	if b.due == 0 { // if the bucket was full, no token was on its way until now
 		k.setAlarmLocked()
 	}
@@ -165,11 +139,12 @@ func (k *token) giveBackLocked() {
 // tidyBucketLocked lets go of an idle lane's bucket once that is full, and otherwise sets the alarm.
 func (l *lane) tidyBucketLocked(idle bool) {
 	b, m := l.bucket, l.limits
-	// Only here is it safe to fill. A lane that has tasks has just looked for a token, and would not see this one.
+	// A lane that has tasks has just looked for a token. If one formed now, the lane
+	// would neither send a task nor set its alarm.
 	if idle {
-		m.fill(b, clock.Now())
+		m.Fill(&b.Bucket, clock.Now())
 	}
-	if idle && b.tokens == m.burst && b.reserved == 0 {
+	if idle && b.Tokens == m.Burst && b.reserved == 0 {
 		l.dropBucketLocked()
 	} else {
 		l.setAlarmLocked()
@@ -185,12 +160,12 @@ func (l *lane) dropBucketLocked() {
 func (l *lane) setAlarmLocked() {
 	b, m := l.bucket, l.limits
 	switch {
-	case b.tokens == m.burst:
+	case b.Tokens == m.Burst:
 		l.sleepLocked(0)
-	case l.backlog.len() > 0 && b.tokens <= b.reserved:
-		l.sleepLocked(b.since.Add(m.interval))
+	case l.backlog.len() > 0 && b.Tokens <= b.reserved:
+		l.sleepLocked(b.Since.Add(m.Interval))
 	case l.backlog.len()+l.active == 0 && l.forget != nil:
-		l.sleepLocked(b.since.Add(toDuration((float64(m.burst) - float64(b.tokens)) * float64(m.interval))))
+		l.sleepLocked(m.When(b.Bucket, m.Burst))
 	default:
 		l.sleepLocked(0)
 	}
@@ -251,7 +226,7 @@ func (m *laneLimits) onAlarm() {
 		}
 		m.sleepers.Remove(0)
 		l.bucket.due = 0
-		m.fill(l.bucket, now)
+		m.Fill(&l.bucket.Bucket, now)
 		lanes = append(lanes, l)
 	}
 	m.advanceLocked(lanes)

@@ -104,14 +104,14 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context) {
 	r.current.Store(f)
 	r.mu.Unlock()
 
-	err := errAbandoned
+	returned := false
 	defer func() {
-		if err != nil {
-			p, _ := identify(e)
-			f.job.refuse(err, p)
+		if !returned {
+			t.Drop(errAbandoned)
 		}
 	}()
-	err = e.ExecuteTask(t)
+	f.job.submit(e, nil)
+	returned = true
 }
 
 // judge follows an attempt. It ends the future, or starts the wait for the next.

@@ -51,7 +51,7 @@ const (
 
 // runLoose runs a task that no pool has.
 func (t Task) runLoose() {
-	if !t.job.claimLoose(t.links) {
+	if !t.moveTo(nil, claimed) {
 		t.catchUp()
 		return
 	}

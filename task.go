@@ -82,7 +82,7 @@ func (t Task) Drop(reason error) {
 
 // dropFrom drops a task that no pool has, reporting to p's handler if p is not nil.
 func (t Task) dropFrom(p *Pool, reason error) {
-	if !t.job.claimLoose(t.links) {
+	if !t.moveTo(nil, claimed) {
 		t.catchUp()
 		return
 	}

@@ -8,6 +8,10 @@ import (
 	"github.com/executor/executor/internal/watch"
 )
 
+// Most jobs are never waited for and never outlive their context, so all that
+// observes a job is made on demand. job.mu guards it, and a job becomes done
+// under that lock.
+
 // observers is the rarer part of what observes a job.
 type observers struct {
 	done      chan struct{}

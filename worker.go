@@ -10,16 +10,16 @@ import (
 // A worker runs a pool's tasks, one after another, until keep-alive, a resize or
 // shutdown retires it.
 type worker struct {
-	runner
+	runner // its task, and the code that calls that task's function
 
 	// Guarded by Pool.mu.
 	wake      chan signal // made when it is first idle
 	idleSince clock.Instant
 	starting  bool // idle, but still in its init
 
-	// Set under Pool.mu for the flush that follows.
+	// Set under Pool.mu, for the wake-up that follows the unlock.
 	signal     signal
-	cascade    bool // it has the cascade: see dispatch.go
+	cascade    bool // once awake, it must wake the next idle worker: see dispatch.go
 	nextToWake *worker
 
 	parked atomic.Bool // waiting on wake, so a signal takes effect at once
@@ -36,7 +36,7 @@ type signal uint8
 const (
 	start   signal = iota // it has no goroutine yet
 	runTask               // it has been assigned a task
-	lead                  // it stays idle, and waits for the alarm
+	lead                  // it stays idle, and waits for the pool's timer: see idle.go
 	exit                  // it has been retired
 )
 
@@ -46,11 +46,11 @@ const (
 type step uint8
 
 const (
-	stepInit step = iota // for a worker that was started idle
-	stepReady
-	stepPark
-	stepRun
-	stepFinish
+	stepInit   step = iota // call WithWorkerInit's function, if it was started with no task
+	stepReady              // deal with that function's failure
+	stepPark               // wait, idle, for a task
+	stepRun                // run the task that it has been assigned
+	stepFinish             // end that task, and take the next
 	stepExit
 )
 
@@ -91,7 +91,7 @@ func (w *worker) loop() {
 			if w.cascade {
 				w.continueCascade()
 			}
-			w.begin()
+			w.begin() // tells the task's lanes
 			if w.env == nil && w.initErr == nil {
 				w.init()
 			}
@@ -100,13 +100,15 @@ func (w *worker) loop() {
 				w.skip(dropped, w.initErr)
 				continue
 			}
+			// perform calls the hooks, the function and the error handler, recovers a
+			// panic, and sets w.outcome and w.err. It skips a task whose context has ended.
 			w.perform()
 			pprof.SetGoroutineLabels(p.labels) // the task may have set its own
 			if w.outcome == success && w.task.job == nil && p.queue.pollHead(&w.task) {
-				w.step = stepRun
+				w.step = stepRun // a fast path has done what stepFinish does
 			}
 		case stepFinish:
-			p.mu.Lock() // not lock: the tail stays open while the queue has tasks
+			p.mu.Lock() // not p.lock, which would close the submitters' fast path
 			w.finishAndUnlock()
 		case stepExit:
 			return
@@ -139,7 +141,7 @@ func (w *worker) finishAndUnlock() {
 	stay := w.initErr == nil && p.ctl.workers() <= p.max
 	j := p.finishLocked(&w.runner, stay)
 	switch {
-	case !w.task.isZero(), stay && p.pollLocked(&w.runner):
+	case !w.task.isZero(), stay && p.pollLocked(&w.runner): // a lane has given it a task, or the queue does
 		w.step = stepRun
 	case stay:
 		w.step = stepPark
@@ -157,7 +159,9 @@ func (w *worker) finishAndUnlock() {
 	case w.task.job == nil:
 		p.queue.openHead()
 	}
-	// With no user's code to call first, the worker itself holds off termination.
+	// The job's future becomes done after the unlock. endLocked has that done by
+	// flushAndUnlock, after Task.OnDone. If there is nothing to come first, it is
+	// quicker to do it here.
 	if j != nil && p.callsUsersLocked(j) {
 		p.endLocked(j)
 		j = nil
@@ -168,8 +172,8 @@ func (w *worker) finishAndUnlock() {
 	}
 }
 
-// finishLocked counts the runner's task and frees its place. It returns the job,
-// if there is one and it now has to be settled. polls says that the runner will
+// finishLocked counts the runner's task and frees its place. It returns the job, if
+// there is one and its future is now to be made done. polls says that the runner will
 // take the next task, which it may then have been assigned already.
 func (p *Pool) finishLocked(r *runner, polls bool) *job {
 	j, err := r.task.job, r.err
@@ -210,7 +214,8 @@ func (p *Pool) takeLocked() entry {
 	return p.queue.pop()
 }
 
-// assignLocked gives r its next task. how is started or handed.
+// assignLocked gives r its next task, and claims its job. how is handed if r has
+// yet to wake, and otherwise started.
 func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	r.task = e
 	if p.load != nil {

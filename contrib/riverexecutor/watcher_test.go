@@ -27,12 +27,12 @@ func TestFuturesThatNobodyKeepsCostNothing(t *testing.T) {
 		c := r.open()
 		f := submit(r, c, echo, "")
 		before := heapInUse()
-		for range 10_000 { // an Attach is a future, without the time that a Submit takes
+		for range 4000 { // an Attach is a future, without the time that a Submit takes
 			attach(r, c, echo, f.ID)
 		}
-		require.NoError(t, errOf(echo.SubmitAll(r.ctx, c, numbers(2000))))
-		// The futures take over 6 MiB. Each of pgx's connections keeps its last statement.
-		r.until("the heap is as it was", func() bool { return heapInUse()-before < 3<<20 })
+		require.NoError(t, errOf(echo.SubmitAll(r.ctx, c, numbers(200))))
+		// The futures take over 2 MiB. Each of pgx's connections keeps its last statement.
+		r.until("the heap is as it was", func() bool { return heapInUse()-before < 1<<20 })
 	}
 }
 
