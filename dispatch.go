@@ -28,7 +28,7 @@ func (p *Pool) lock() {
 // counting on.
 func (p *Pool) syncQueueLocked() {
 	q := p.queue
-	q.close()
+	q.closeFastPaths()
 	for p.cascades && q.len > q.capacity && len(p.idle) > 0 {
 		p.handLocked(p.takeLocked())
 	}
@@ -84,7 +84,7 @@ func (p *Pool) holdUntilUnlockedLocked() {
 func (p *Pool) balanceLocked() {
 	q := p.queue
 	if q.len >= maxUnwatched && !q.watching && !p.timed {
-		q.close()
+		q.closeFastPaths()
 		p.purgeLocked()
 	}
 	p.advanceLocked()
@@ -141,8 +141,8 @@ func (p *Pool) dispatchLocked() {
 	}
 }
 
-// endLocked has a claimed job settled once the pool is unlocked.
-func (p *Pool) endLocked(j *job) {
+// settleLaterLocked has a claimed job settled once the pool is unlocked.
+func (p *Pool) settleLaterLocked(j *job) {
 	if p.pending.ended.Len() == 0 {
 		p.ctl.hold()
 	}
@@ -154,7 +154,7 @@ func (p *Pool) endLocked(j *job) {
 func (p *Pool) reportLocked(err error) {
 	j := newDetached(plainTask{ctx: context.Background()}).job
 	j.err, j.ending = err, unrun
-	p.endLocked(j)
+	p.settleLaterLocked(j)
 }
 
 func (w *worker) send() {

@@ -5,7 +5,7 @@ package executor
 // dropLocked ends a job that is the pool's but in none of its lists.
 func (p *Pool) dropLocked(j *job, count outcome, err error, how ending) {
 	p.claimLocked(j, count, err, how)
-	p.endLocked(j)
+	p.settleLaterLocked(j)
 }
 
 // claimLocked is dropLocked for a caller that will settle the job itself.
@@ -39,7 +39,7 @@ func (p *Pool) withdrawLocked(j *job) bool {
 func (p *Pool) evictLocked(j *job, count outcome, err error, how ending) bool {
 	ok := p.takeOutLocked(j, count, err, how)
 	if ok {
-		p.endLocked(j)
+		p.settleLaterLocked(j)
 	}
 	return ok
 }

@@ -17,14 +17,14 @@ import (
 //	shortcut  workers go through a Map (map.go)    opened by mapping.paused
 //
 // Each is opened under the lock, when the next steps would need no decision.
-// Whoever could change that, or needs exact counts, first calls Queue.close. The
+// Whoever could change that, or needs exact counts, first calls Queue.closeFastPaths. The
 // offer methods and pollHead need no lock, and the other methods need the pool's.
 //
 // Two more save an allocation: a plain task has no job, and contexts come in blocks.
 
 // executePlain admits a task without making a job, if there is room for it.
 func (p *Pool) executePlain(ctx context.Context, fn func(context.Context)) bool {
-	if p == nil || !p.plain || ctx == nil || fn == nil {
+	if p == nil || !p.isFIFO || ctx == nil || fn == nil {
 		return false
 	}
 	e := entry{plainTask: plainTask{ctx: ctx, fn: fn}}
@@ -46,7 +46,7 @@ func (p *Pool) executePlain(ctx context.Context, fn func(context.Context)) bool 
 // offerTask queues t by way of the tail, if that is open.
 func (p *Pool) offerTask(t Task) bool {
 	j, parent := t.job, t.tiedTo()
-	if !p.plain || j.at.Load() != nil || parent.Err() != nil {
+	if !p.isFIFO || j.at.Load() != nil || parent.Err() != nil {
 		return false
 	}
 	p.prepare(j)
@@ -57,8 +57,8 @@ func (p *Pool) offerTask(t Task) bool {
 	return ok
 }
 
-// close closes the tail, the head and any shortcut, and counts what went through them.
-func (q *Queue) close() {
+// closeFastPaths closes the tail, the head and any shortcut, and counts what went through them.
+func (q *Queue) closeFastPaths() {
 	if q.shortcut != nil {
 		n := uint64(q.shortcut.close())
 		q.shortcut = nil
@@ -110,7 +110,7 @@ func (p *Pool) openLocked(helper *link) {
 	if q.order != nil || p.load != nil || !p.onlyQueuesLocked() {
 		return
 	}
-	q.close()
+	q.closeFastPaths()
 	room := p.roomLocked()
 	if !q.watching && !p.timed {
 		room = min(room, maxUnwatched)
@@ -227,7 +227,7 @@ func (l *lane) sentLocked(n int) {
 
 func (l *lane) closeTailLocked() {
 	if l.pool != nil && l.pool.queue.tail.link == &l.link {
-		l.pool.queue.close()
+		l.pool.queue.closeFastPaths()
 	}
 }
 

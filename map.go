@@ -91,7 +91,7 @@ func (m *mapping[In, Out]) detach() {
 
 func (m *mapping[In, Out]) countClaims() {
 	if p := m.settings.pool; p != nil && p.queue.shortcut != nil {
-		p.queue.close()
+		p.queue.closeFastPaths()
 	}
 }
 
@@ -112,7 +112,7 @@ func (m *mapping[In, Out]) slotFreed() {
 func (m *mapping[In, Out]) paused() {
 	p := m.settings.pool
 	q := p.queue
-	q.close()
+	q.closeFastPaths()
 	if q.len+p.line.Len()+len(p.hooks) == 0 && m.settings.inner == nil && p.load == nil && p.ctl.workers() <= p.max {
 		q.shortcut = m
 		m.unclaimed.Store(int64(m.fed))

@@ -2,7 +2,11 @@ package executor
 
 import (
 	"context"
+	"runtime/pprof"
 	"time"
+
+	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/life"
 )
 
 // An Option is a setting for a new pool.
@@ -90,6 +94,43 @@ func WithHooks(h Hooks) Option {
 			c.hooks = append(c.hooks, h)
 		}
 	})
+}
+
+func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
+	c.queue, c.keepAlive = queue, time.Minute
+	if err := c.apply(opts); err != nil {
+		return nil, err
+	}
+	q := c.queue
+	p := &Pool{
+		reporting: c.reporting,
+		setup:     c.setup,
+		limits:    c.limits,
+		isFIFO:    q.order == nil,
+		timed:     q.delayed || len(c.hooks) > 0,
+		cascades:  q.order == nil && !c.eager,
+		labels:    context.Background(),
+		closing:   make(chan struct{}),
+		done:      make(chan struct{}),
+	}
+	if c.maxWait > 0 || c.adaptive {
+		p.load = new(load)
+	}
+	p.life, p.endLife = context.WithCancelCause(context.Background())
+	p.lifeHolder = life.Hold(p.life)
+	if p.name != "" {
+		p.labels = pprof.WithLabels(p.labels, pprof.Labels("pool", p.name))
+	}
+	p.errSaturated, p.errShutdown = p.named(ErrSaturated), p.named(ErrShutdown)
+	p.errDiscarded, p.errStopped = p.named(ErrDiscarded), p.named(ErrStopped)
+	for _, s := range []*location{&p.inQueue, &p.inLine, &p.withPolicy, &p.moving} {
+		s.pool, s.waitChans = p, &p.waitChans
+	}
+	p.running = location{claimed: true, waitChans: &p.waitChans}
+	p.withPolicy.rejected = true
+	p.stateless.pool, p.alarm = p, clock.Never
+	q.pool = p
+	return p, nil
 }
 
 // apply applies opts, checks the result, and if all is well takes the queue.

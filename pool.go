@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime/pprof"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/life"
 	"github.com/executor/executor/internal/list"
 )
@@ -18,19 +15,25 @@ import (
 // in between. They share these terms:
 //
 //   - A job is a task's shared state, which its future also refers to. A Task is a
-//     handle to a job. Whoever moves the job's atomic field "at" owns the job, and
-//     to move it to where it runs or is dropped is to claim it. Only one claim
-//     succeeds, so a task ends once. A task given straight to Execute is plain:
-//     nobody can cancel it or wait for it, so it needs no job.
+//     handle to a job. The job's atomic field "at" goes from nil to moving, then
+//     perhaps to inQueue, inLine or withPolicy, and then to running or dropped.
+//     That last move is the claim. Only one succeeds, so a task ends once.
+//   - To settle a job that has ended is to tell the hooks if it did not run, call
+//     Task.OnDone, and complete it, which makes its future done.
+//   - Cancel claims a job that is waiting, and settles it: see drop.go. For a running
+//     one it only ends the function's context. The end of the submitter's context
+//     does the same, as soon as anybody could notice: see purge.go.
+//   - A task that Execute finds room for is plain. Nobody can cancel it or wait for
+//     it, so it has no job.
 //   - A lane is what stands behind a Limiter, a key or a helper such as Map. It
 //     sends its tasks here like any submitter, and is on their links, the chain of
 //     those who are told when a task starts and ends. Every call that serves lanes
 //     is in pool_lanes.go, and does nothing for a task that has no links.
 //   - The fast paths, in fastpath.go, do what the code here does without the lock.
-//     Queue.close shuts them, and counts in the tasks that took them.
+//     Queue.closeFastPaths shuts them, and counts in the tasks that took them.
 //
-// Nothing here wakes a worker or calls users' code under Pool.mu. It is noted in
-// Pool.pending, and Pool.unlock does it afterwards. That unlock first hands queued
+// Nothing here wakes a worker or calls users' code, but for a Store's, under Pool.mu.
+// It is noted in Pool.pending, and Pool.unlock does it afterwards. That first hands queued
 // tasks to idle workers and lets in blocked submitters: see dispatch.go.
 
 // Unbounded is a maximum size or a capacity with no limit.
@@ -49,7 +52,7 @@ type Pool struct {
 	setup
 	lifeHolder
 
-	plain    bool // Execute needs no job: the queue is first in, first out
+	isFIFO   bool // the queue is first in, first out, so it can hold plain tasks
 	timed    bool // it has hooks or timers, so it notes when tasks arrive, and watches every context
 	cascades bool // wake-ups may be passed from worker to worker: see dispatch.go
 
@@ -172,43 +175,6 @@ func New(core, max int, opts ...Option) (*Pool, error) {
 	return newPool(config{limits: limits{core: core, max: max}}, NewLinkedQueue(1024), opts)
 }
 
-func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
-	c.queue, c.keepAlive = queue, time.Minute
-	if err := c.apply(opts); err != nil {
-		return nil, err
-	}
-	q := c.queue
-	p := &Pool{
-		reporting: c.reporting,
-		setup:     c.setup,
-		limits:    c.limits,
-		plain:     q.order == nil,
-		timed:     q.delayed || len(c.hooks) > 0,
-		cascades:  q.order == nil && !c.eager,
-		labels:    context.Background(),
-		closing:   make(chan struct{}),
-		done:      make(chan struct{}),
-	}
-	if c.maxWait > 0 || c.adaptive {
-		p.load = new(load)
-	}
-	p.life, p.endLife = context.WithCancelCause(context.Background())
-	p.lifeHolder = life.Hold(p.life)
-	if p.name != "" {
-		p.labels = pprof.WithLabels(p.labels, pprof.Labels("pool", p.name))
-	}
-	p.errSaturated, p.errShutdown = p.named(ErrSaturated), p.named(ErrShutdown)
-	p.errDiscarded, p.errStopped = p.named(ErrDiscarded), p.named(ErrStopped)
-	for _, s := range []*location{&p.inQueue, &p.inLine, &p.withPolicy, &p.moving} {
-		s.pool, s.waitChans = p, &p.waitChans
-	}
-	p.running = location{claimed: true, waitChans: &p.waitChans}
-	p.withPolicy.rejected = true
-	p.stateless.pool, p.alarm = p, clock.Never
-	q.pool = p
-	return p, nil
-}
-
 // named adds the pool's name to err.
 func (p *Pool) named(err error) error {
 	if p.name == "" {
@@ -311,20 +277,24 @@ func (p *Pool) prepare(j *job) {
 	}
 }
 
-// admitLocked decides on a task whose job is moving. A policy that waits or calls users'
-// code unlocks the pool meanwhile, and leaves it so if that code does not return.
+// admitLocked decides on a task whose job is moving. An error hands the task back
+// to its submitter, and Submit then fails the future with it. With nil the task is
+// the pool's to end, even if that is to drop it at once.
+//
+// A policy that waits or calls users' code unlocks the pool meanwhile. If that code
+// panics or calls Goexit, the pool stays unlocked.
 func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
 	j := a.job
 	if err := p.checkStateLocked(a.Task); err != nil {
 		return p.refuseLocked(a, err)
 	}
 	switch err := j.contextErr(); {
-	case err != nil:
+	case err != nil: // its context has ended
 		p.dropLocked(j, canceled, err, 0)
 	case a.isOwedBy(p): // its lane has accepted it, so it waits for room rather than meet the policy
 		p.oweLocked(j)
 	case !p.fitLocked(j, newcomerUnder(policy)):
-		return p.rejectLocked(a, policy)
+		return p.rejectLocked(a, policy) // applies the policy
 	}
 	return nil
 }
@@ -352,7 +322,7 @@ func (p *Pool) fitLocked(j *job, as standing) bool {
 // reports whether one of them took e.
 func (p *Pool) placeLocked(e entry, as standing) bool {
 	q := p.queue
-	q.close()
+	q.closeFastPaths()
 	workers, idle := p.ctl.workers(), len(p.idle)
 	switch {
 	case q.delayed: // every task waits its turn in the queue
@@ -364,7 +334,7 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 			p.startIdleLocked()
 		}
 
-	// 1. Core: a new worker starts with the task.
+	// 1. Core: a new worker starts with the task. WithEagerGrowth does so up to max.
 	case workers < p.core, p.eager && idle == 0 && workers < p.max:
 		p.startLocked(e)
 

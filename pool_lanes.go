@@ -80,7 +80,7 @@ func (p *Pool) oweLocked(j *job) {
 	case free != nil:
 		// The worker that has just finished is about to poll, so even a full queue has room.
 		p.free = nil
-		q.close()
+		q.closeFastPaths()
 		if q.len == 0 {
 			p.assignLocked(free, entry{job: j}, started)
 		} else {
@@ -128,7 +128,7 @@ func (p *Pool) admitExtraLocked() bool {
 // leave room for others. It may always have one.
 func (p *Pool) shareLocked() int {
 	q := p.queue
-	q.close()
+	q.closeFastPaths()
 	switch {
 	case p.line.Len() > 0:
 		return 0

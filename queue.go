@@ -206,7 +206,7 @@ func (q *Queue) shrink(j *job) {
 	q.len--
 	if j == q.extra && j != nil {
 		q.extra = nil
-		q.reserved++
+		q.reserved++ // admitExtraLocked made its place by taking one off
 	}
 	if q.len == 0 || q.dead > 0 {
 		q.tidy()
@@ -217,12 +217,12 @@ func (q *Queue) shrink(j *job) {
 // contexts in a queue that is empty.
 func (q *Queue) tidy() {
 	if q.dead > deadLimit(q.len) {
-		q.close()
+		q.closeFastPaths()
 		q.compact(func(*job) bool { return true })
 	}
 	if q.len == 0 && q.watching {
-		q.close()
-		q.watching = q.len > 0
+		q.closeFastPaths()
+		q.watching = q.len > 0 // the tail may have had tasks
 	}
 }
 

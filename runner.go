@@ -246,7 +246,7 @@ func (p *Pool) finishOnCaller(r *runner) {
 	defer p.release()
 	p.lock()
 	if j := p.finishLocked(r, false); j != nil {
-		p.endLocked(j)
+		p.settleLaterLocked(j)
 	}
 	p.runners.Remove(r)
 	p.onCaller--

@@ -153,17 +153,16 @@ func (w *worker) finishAndUnlock() {
 	}
 	// One task out and the next one in touches none of the invariants in dispatch.go, unless
 	// there is somebody to take the room, or a lane to move, or a timer to set.
-	switch movedOn := w.step == stepRun && p.plain; {
-	case !movedOn, p.load != nil, p.line.Len()+len(p.ready) > 0:
+	switch tookNextFromFIFO := w.step == stepRun && p.isFIFO; {
+	case !tookNextFromFIFO, p.load != nil, p.line.Len()+len(p.ready) > 0:
 		p.balanceLocked()
 	case w.task.job == nil:
 		p.queue.openHead()
 	}
-	// The job's future becomes done after the unlock. endLocked has that done by
-	// flushAndUnlock, after Task.OnDone. If there is nothing to come first, it is
-	// quicker to do it here.
+	// The job is settled after the unlock, by flushAndUnlock. If all that it needs is
+	// to be completed, it is quicker to do that here.
 	if j != nil && p.callsUsersLocked(j) {
-		p.endLocked(j)
+		p.settleLaterLocked(j)
 		j = nil
 	}
 	p.flushAndUnlock()
@@ -186,11 +185,11 @@ func (p *Pool) finishLocked(r *runner, polls bool) *job {
 	switch {
 	case j.is(repeating):
 		p.queue.reserved--
-		if j.body.(*repeat).continueLocked(p) {
+		if j.body.(*repeat).continueLocked(p) { // it is back in the queue
 			return nil
 		}
 	case j.links != nil:
-		if p.freeSlotsLocked(j, r, polls) {
+		if p.freeSlotsLocked(j, r, polls) { // it has no future, and its lane has reused it for another task
 			return nil
 		}
 	}
@@ -244,7 +243,7 @@ func (p *Pool) callsUsersLocked(j *job) bool {
 
 // retireLocked takes a worker that is neither idle nor busy out of the pool.
 func (p *Pool) retireLocked(w *worker) {
-	p.queue.close()
+	p.queue.closeFastPaths()
 	p.runners.Remove(&w.runner)
 	p.ctl.retireWorker()
 }
