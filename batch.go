@@ -97,8 +97,9 @@ func (t *errGroup) wait(start func()) error {
 // A batch is one call of a helper: a lane, the context that its tasks share, and
 // the caller's place, if it has one to lend.
 type batch struct {
-	settings laneSpec
 	lane     lane
+	_        pad // workers write what is above, and the submitter reads what is below
+	settings laneSpec
 	waiter   *waiter
 	waited   atomic.Bool // the caller is waiting, so any further task comes from a running one
 
@@ -154,7 +155,7 @@ func (b *batch) submit(j *job, err error) {
 		} else if b.waited.Load() {
 			t.mode = byTask
 		}
-		if !b.lane.sendQuickly(j) {
+		if !b.sendQuickly(j) {
 			err = submitToLane(t, b)
 		}
 	}

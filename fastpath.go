@@ -207,8 +207,8 @@ func (l *lane) onlySendsLocked() bool {
 }
 
 // sendQuickly sends a helper's new job without the pool's lock, if the tail allows that.
-func (l *lane) sendQuickly(j *job) bool {
-	p := l.pool
+func (b *batch) sendQuickly(j *job) bool {
+	p, l := b.settings.pool, &b.lane
 	if p == nil {
 		return false
 	}
