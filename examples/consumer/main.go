@@ -6,10 +6,14 @@
 // The log is UTF-8 lines of "PARTITION KEY TEXT", from a file or standard input. A message's offset
 // is its position in its partition. The offsets below which everything is done are kept in a file, so a
 // run that is interrupted or killed skips nothing when it is repeated. It may handle some messages twice.
+//
+// A partition or key with an invisible character, such as a no-break space or a
+// color code, stops the run with an error. The text may have such characters.
 package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -22,6 +26,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/executor/executor"
@@ -156,6 +161,9 @@ func scan(log io.Reader, done *offsets, submit func(message) bool) error {
 		if f == nil {
 			return fmt.Errorf("line %d is %.40q; it must be PARTITION KEY TEXT", number, line)
 		}
+		if err := cmp.Or(checkVisible("partition", f[1]), checkVisible("key", f[2])); err != nil {
+			return fmt.Errorf("line %d: %w; remove it, or replace it with a plain space", number, err)
+		}
 		m := message{partition: f[1], key: f[2], text: f[3], offset: next[f[1]]}
 		next[m.partition]++
 		if !done.has(m) && !submit(m) {
@@ -166,4 +174,15 @@ func scan(log io.Reader, done *offsets, submit func(message) bool) error {
 		return fmt.Errorf("line %d is over the limit of %d bytes", number, maxLine)
 	}
 	return lines.Err()
+}
+
+// checkVisible returns an error if name has a character that does not show.
+// "p0\u200b" looks like "p0", but would have its own offsets and its own order.
+func checkVisible(what, name string) error {
+	for _, r := range name {
+		if unicode.In(r, unicode.Z, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			return fmt.Errorf("%s %+.40q has the invisible character %U", what, name, r)
+		}
+	}
+	return nil
 }

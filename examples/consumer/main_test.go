@@ -146,6 +146,63 @@ func TestALogIsReadAsItWasMeantOrRefusedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestAnInvisibleCharacterInAPartitionOrKeyIsRejectedWithItsLine(t *testing.T) {
+	for _, odd := range []string{
+		"\u00a0", "\u202f", "\u3000", "\u2028", // spaces
+		"\x1b[31m", "\v", "\x7f", "\u009b", // controls
+		"\u200b", "\u200e", "\u2060", "\u00ad", "\ufeff", "\ufe0f", "\u3164", "\u034f",
+	} {
+		for _, format := range []string{"p%s k two", "p%sk two words", "p %sk two", "p k%s two"} {
+			line, submitted := fmt.Sprintf(format, odd), 0
+			err := scan(strings.NewReader("p k one\n"+line), open(t, t.TempDir()), func(message) bool { submitted++; return true })
+			if assert.ErrorContains(t, err, "line 2", "%+q", line) {
+				assert.ErrorContains(t, err, fmt.Sprintf("%U", []rune(odd)[0]))
+			}
+			assert.Equal(t, 1, submitted, "%+q", line)
+		}
+	}
+}
+
+func TestNamesMayBeInAnyScriptAndTextMayHaveInvisibleCharacters(t *testing.T) {
+	want := message{partition: "東京", key: "cafe\u0301", text: "\x1b[31m10\u00a0kg\u200b\x1b[0m"}
+	var got message
+	log := strings.NewReader(want.partition + " " + want.key + " " + want.text)
+	require.NoError(t, scan(log, open(t, t.TempDir()), func(m message) bool { got = m; return true }))
+	assert.Equal(t, want, got)
+}
+
+func TestOffsetsAreReadAsTheyWereMeantOrRejectedWithTheCause(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"p":2}`:              "",
+		"\ufeff{\"p\": 2}\r\n": "",
+		"null\n":               "holds null",
+		`{"p":null}`:           `partition "p" is null`,
+		`{"p":-1}`:             `partition "p" is -1`,
+		`{"p\u200b":2}`:        "U+200B",
+		`{"p ":2}`:             "U+0020",
+		"":                     "is empty",
+		"\ufeff\r\n":           "is empty",
+		"\xff\xfe{\x00}\x00":   "UTF-16",
+		"\x00{\x00}":           "UTF-16",
+		"{\"caf\xe9\":2}":      "UTF-8",
+	} {
+		t.Run(fmt.Sprintf("%+q", content), func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "offsets.json")
+			require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+			done, err := loadOffsets(path)
+			if want == "" {
+				require.NoError(t, err)
+				assert.Equal(t, map[string]int{"p": 2}, done.below)
+				return
+			}
+			assert.ErrorContains(t, err, want)
+			kept, err := os.ReadFile(path)
+			require.NoError(t, err)
+			assert.Equal(t, content, string(kept), "a rejected file is left for repair")
+		})
+	}
+}
+
 func TestBadArgumentsAreNamedBeforeAnyMessageIsHandled(t *testing.T) {
 	dir := t.TempDir()
 	log, offsets := filepath.Join(dir, "log"), filepath.Join(dir, "offsets")
