@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -213,14 +216,164 @@ func TestFromAnts(t *testing.T) {
 
 func pondSide(p pond.Pool) side { return side{submit: p.Go, resize: p.Resize} }
 
+// pondSettings is a choice of the rows that make a pool.
+type pondSettings struct {
+	size, queue int
+	nonBlocking bool
+}
+
+func (c pondSettings) theirs() pond.Pool {
+	return pond.NewPool(c.size, pond.WithQueueSize(c.queue), pond.WithNonBlocking(c.nonBlocking))
+}
+
+func (c pondSettings) bounded() bool { return c.queue != pond.Unbounded }
+
+// here makes the pool that the page gives for c.
+func (c pondSettings) here() *executor.Pool {
+	queue := queueOf(executor.Unbounded)
+	if c.queue == 0 {
+		queue = noQueue()
+	} else if c.bounded() {
+		queue = queueOf(c.queue)
+	}
+	opts := []executor.Option{executor.WithEagerGrowth(), queue}
+	if c.bounded() && !c.nonBlocking {
+		opts = append(opts, block)
+	}
+	p, err := executor.New(0, cmp.Or(c.size, executor.Unbounded), opts...)
+	must(err)
+	return p
+}
+
+// A pondUse is a way to submit to a pool, in each library.
+type pondUse struct {
+	theirs func(pond.Pool) side
+	here   func(pondSettings, *executor.Pool) side
+}
+
+// fromPond is ours, with the row for pond's Resize.
+func fromPond(p *executor.Pool, e executor.Executor) side {
+	s := ours(p, e)
+	s.resize = func(n int) { must(p.Resize(0, cmp.Or(n, executor.Unbounded))) }
+	return s
+}
+
+func pondTrySubmit(p pond.Pool) side {
+	s := pondSide(p)
+	s.submit = func(task func()) error {
+		if f, ok := p.TrySubmit(task); !ok {
+			return f.Wait()
+		}
+		return nil
+	}
+	return s
+}
+
+func pondTrySubmitHere(c pondSettings, p *executor.Pool) side {
+	if !c.bounded() {
+		return fromPond(p, p)
+	}
+	return fromPond(p, p.WithPolicy(executor.Abort))
+}
+
+func pondSubpool(n int) pondUse {
+	return pondUse{
+		func(p pond.Pool) side { return pondSide(p.NewSubpool(n)) },
+		func(c pondSettings, p *executor.Pool) side {
+			l := executor.NewLimiter(p, cmp.Or(n, p.Stats().Max), c.queue)
+			l.SetBlocking(!c.nonBlocking)
+			s := ours(p, l)
+			s.resize = func(n int) { must(l.Resize(cmp.Or(n, executor.Unbounded), c.queue)) }
+			return s
+		},
+	}
+}
+
+// pondStory is story with no stop. It gives whole seconds in sorted order, since
+// pond wakes blocked submitters in any order.
+func pondStory(s side, resizeTo ...int) []string {
+	s.stop, s.cleanup = nil, s.stop
+	return slices.Sorted(strings.FieldsSeq(roughly(story(s, resizeTo...))))
+}
+
+// pondRowsTogether combines the rows for the size, the queue, the policy, the
+// way to submit and Resize, and expects the story that pond tells.
+func pondRowsTogether(t *testing.T) {
+	var settings []pondSettings
+	for _, size := range []int{0, 1, 2} {
+		for _, queue := range []int{pond.Unbounded, 0, 1} {
+			settings = append(settings, pondSettings{size, queue, false}, pondSettings{size, queue, true})
+		}
+	}
+	for name, use := range map[string]pondUse{
+		"Go":            {pondSide, func(_ pondSettings, p *executor.Pool) side { return fromPond(p, p) }},
+		"TrySubmit":     {pondTrySubmit, pondTrySubmitHere},
+		"NewSubpool(0)": pondSubpool(0),
+		"NewSubpool(1)": pondSubpool(1),
+	} {
+		for _, c := range settings {
+			compare := func(resize string, tell func(side) []string) {
+				bubble(t, fmt.Sprintf("%s %+v %s", name, c, resize), func(t *testing.T) {
+					want := tell(use.theirs(c.theirs()))
+					assert.NotPanics(t, func() { assert.Equal(t, want, tell(use.here(c, c.here()))) })
+				})
+			}
+			compare("no Resize", func(s side) []string { return pondStory(s) })
+			for _, n := range []int{0, 1, 4} {
+				if strings.HasPrefix(name, "NewSubpool") && c.size != 0 && n != 1 {
+					continue // pond can lose the tasks of a subpool that outgrows its parent
+				}
+				compare(fmt.Sprintf("Resize(%d) first", n), func(s side) []string { s.resize(n); return pondStory(s) })
+				if blocks := c.bounded() && !c.nonBlocking && name != "TrySubmit"; !blocks || n == 1 {
+					compare(fmt.Sprintf("Resize(%d) while busy", n), func(s side) []string { return pondStory(s, n) })
+				}
+			}
+		}
+	}
+	bubble(t, "growing while submitters are blocked", func(t *testing.T) {
+		c := pondSettings{size: 1, queue: 0}
+		p := c.here()
+		assert.Equal(t, []string{"0s", "1s*", "1s*", "1s*"}, pondStory(pondSide(c.theirs()), 4))
+		assert.Equal(t, []string{"0s", "500ms*", "500ms*", "500ms*"}, pondStory(fromPond(p, p), 4))
+	})
+	bubble(t, "a group on a blocking pool", func(t *testing.T) {
+		c := pondSettings{size: 1, queue: 1}
+		p := c.here()
+		theirs, here := c.theirs().NewGroup(), executor.NewGroup(bg, p)
+		s := side{submit: func(task func()) error { theirs.Submit(task); return nil }}
+		assert.Equal(t, " 0s 1s 2s* 3s*", roughly(story(s)))
+		s.submit = func(task func()) error { here.Go(func(context.Context) error { task(); return nil }); return nil }
+		s.counts = func() string { return fmt.Sprint(p.Stats().Queued < 3) }
+		assert.Equal(t, "true: 0s 1s 2s 3s", roughly(story(s)), "no submitter blocks, and Queued omits some of the three that wait")
+		assert.NoError(t, errors.Join(theirs.Wait(), here.Wait(), p.Close()))
+	})
+	bubble(t, "WithContext and a blocked submitter", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(bg, time.Millisecond)
+		defer cancel()
+		theirs, here := pond.NewPool(1, pond.WithQueueSize(0), pond.WithContext(ctx)), pondSettings{size: 1, queue: 0}.here()
+		context.AfterFunc(ctx, func() { here.ShutdownNow() })
+		require.NoError(t, errors.Join(theirs.Go(sleep), ours(here, here).submit(sleep)))
+		var blocked sync.WaitGroup
+		blocked.Go(func() { assert.ErrorIs(t, theirs.Go(sleep), context.DeadlineExceeded) })
+		assert.ErrorIs(t, here.Execute(bg, noop), executor.ErrShutdown)
+		blocked.Wait()
+		time.Sleep(time.Second)
+	})
+}
+
 func TestFromPond(t *testing.T) {
 	// Pond stops a pool by way of a global one, which a bubble cannot use. So no story here has a stop.
 	alike := func(t *testing.T, row, want string, theirs, here func() side, resizeTo ...int) {
 		alike(t, row, want, theirs, func() side { s := here(); s.stop, s.cleanup = nil, s.stop; return s }, resizeTo...)
 	}
+	t.Run("rows together", pondRowsTogether)
+	plain := func(n int) *executor.Pool { return pondSettings{size: n, queue: pond.Unbounded}.here() }
+	mapped := func(c pondSettings) func() side {
+		return func() side { p := c.here(); return fromPond(p, p) }
+	}
 	t.Run("StopAndWait", func(t *testing.T) {
 		theirs := pond.NewPool(1)
-		for _, s := range []side{{submit: theirs.Go, stop: theirs.StopAndWait}, fixed(1)} {
+		for _, s := range []side{{submit: theirs.Go, stop: theirs.StopAndWait}, mapped(pondSettings{size: 1, queue: pond.Unbounded})()} {
 			var ran atomic.Int32
 			for range 3 {
 				require.NoError(t, s.submit(func() { sleep(); ran.Add(1) }))
@@ -241,44 +394,28 @@ func TestFromPond(t *testing.T) {
 			return s
 		},
 		func() side {
-			return withStats(executor.NewFixedPool(1), func(s executor.Stats) string { return fmt.Sprint(s.Active, s.Queued) })
+			return withStats(plain(1), func(s executor.Stats) string { return fmt.Sprint(s.Active, s.Queued) })
 		})
-	alike(t, "a size of 0", " 0s 0s 0s 0s", pool(0), cached)
-	alike(t, "WithQueueSize", " 0s 0s 1s 1.001s*", pool(2, pond.WithQueueSize(1)), func() side { return fixed(2, queueOf(1), block) })
-	alike(t, "a queue of 0", " 0s 0s 0s 1s*", pool(3, pond.WithQueueSize(0)), func() side { return fixed(3, noQueue(), block) })
+	alike(t, "a size of 0", " 0s 0s 0s 0s", pool(0), mapped(pondSettings{size: 0, queue: pond.Unbounded}))
+	alike(t, "WithQueueSize", " 0s 0s 1s 1.001s*", pool(2, pond.WithQueueSize(1)), mapped(pondSettings{size: 2, queue: 1}))
+	alike(t, "a queue of 0", " 0s 0s 0s 1s*", pool(3, pond.WithQueueSize(0)), mapped(pondSettings{size: 3, queue: 0}))
 	const refuses = " 0s 1s full full"
-	alike(t, "WithNonBlocking", refuses, pool(1, pond.WithQueueSize(1), pond.WithNonBlocking(true)), func() side { return fixed(1, queueOf(1)) })
+	alike(t, "WithNonBlocking", refuses, pool(1, pond.WithQueueSize(1), pond.WithNonBlocking(true)), mapped(pondSettings{size: 1, queue: 1, nonBlocking: true}))
 	alike(t, "TrySubmit", refuses,
-		func() side {
-			p := pond.NewPool(1, pond.WithQueueSize(1))
-			s := pondSide(p)
-			s.submit = func(task func()) error {
-				if f, ok := p.TrySubmit(task); !ok {
-					return f.Wait()
-				}
-				return nil
-			}
-			return s
-		},
-		func() side {
-			p := executor.NewFixedPool(1, queueOf(1), block)
-			return ours(p, p.WithPolicy(executor.Abort))
-		})
-	alike(t, "Resize", " 0s 500ms 500ms 500ms", pool(1), func() side { return fixed(1) }, 4)
+		func() side { return pondTrySubmit(pond.NewPool(1, pond.WithQueueSize(1))) },
+		func() side { c := pondSettings{size: 1, queue: 1}; return pondTrySubmitHere(c, c.here()) })
+	alike(t, "Resize", " 0s 500ms 500ms 500ms", pool(1), mapped(pondSettings{size: 1, queue: pond.Unbounded}), 4)
 	alike(t, "NewSubpool takes its parent's queue", " 0s 0s 1s 1.001s*",
 		func() side {
 			return pondSide(pond.NewPool(8, pond.WithQueueSize(1)).NewSubpool(2))
 		},
 		func() side {
-			p := executor.NewFixedPool(8, queueOf(1), block)
+			p := pondSettings{size: 8, queue: 1}.here()
 			l := executor.NewLimiter(p, 2, 1)
 			l.SetBlocking(true)
 			return ours(p, l)
 		})
-	bubble(t, "Resize(0)", func(t *testing.T) {
-		assert.Equal(t, " 0s 500ms 500ms 500ms", story(pool(1)(), 0))
-		assert.ErrorIs(t, executor.NewFixedPool(1).Resize(0, 0), executor.ErrInvalid)
-	})
+	alike(t, "Resize(0)", " 0s 500ms 500ms 500ms", pool(1), mapped(pondSettings{size: 1, queue: pond.Unbounded}), 0)
 	bubble(t, "a failure and a panic", func(t *testing.T) {
 		theirs, here := pond.NewPool(1), executor.NewFixedPool(1, executor.WithErrorHandler(func(context.Context, error) {}))
 		defer here.Close()
@@ -290,7 +427,7 @@ func TestFromPond(t *testing.T) {
 	bubble(t, "WithContext", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(bg, time.Second)
 		defer cancel()
-		theirs, here, start := pond.NewPool(1, pond.WithContext(ctx)), executor.NewFixedPool(1), time.Now()
+		theirs, here, start := pond.NewPool(1, pond.WithContext(ctx)), plain(1), time.Now()
 		context.AfterFunc(ctx, func() { here.ShutdownNow() })
 		var ranThere, ranHere atomic.Bool
 		theirTask := theirs.Submit(func() { time.Sleep(time.Minute) })
@@ -305,7 +442,7 @@ func TestFromPond(t *testing.T) {
 	})
 	bubble(t, "a group on a full queue", func(t *testing.T) {
 		theirs := pond.NewPool(1, pond.WithQueueSize(1), pond.WithNonBlocking(true)).NewGroup()
-		p := executor.NewFixedPool(1, queueOf(1))
+		p := pondSettings{size: 1, queue: 1, nonBlocking: true}.here()
 		defer p.Close()
 		here := executor.NewGroup(bg, p)
 		for range 4 {
