@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"cmp"
+
 	"github.com/executor/executor/internal/fifo"
 )
 
@@ -40,9 +42,12 @@ func (b *backlog) firstJob() *job {
 	return nil
 }
 
-// nextLocked takes the next task, and moves its job to at.
+// nextLocked takes the task that hasNextLocked has just found, and moves its job to at.
 func (l *lane) nextLocked(at *location, spare *job) Task {
 	j := l.backlog.firstJob()
+	if l.urgent != nil {
+		j = cmp.Or(l.urgent.next, j)
+	}
 	switch {
 	case j != nil:
 		l.removeLocked(j)
@@ -83,10 +88,7 @@ func (l *lane) popPlainLocked() plainTask {
 func (l *lane) removeLocked(j *job) {
 	l.backlog.jobs.Remove(j)
 	l.countLocked(0, -1)
-	if j.has(awaited) {
-		j.marks &^= awaited
-		l.awaited--
-	}
+	l.unmarkLocked(j)
 }
 
 func (l *lane) cancel(j *job, err error) bool {

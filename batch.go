@@ -113,8 +113,8 @@ func (b *batch) init(ctx context.Context, e Executor, width int) {
 	b.settings.helper = true
 	b.lane.init(&b.settings)
 	b.waiter = newWaiter(ctx)
-	if b.waiter != nil {
-		b.waiter.lane = &b.lane
+	if b.waiter != nil && b.settings.inner != nil {
+		b.settings.pastTotal = b.waiter.lender.hasSlot(b.settings.sharesTotalWith)
 	}
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	// One watch serves all the tasks.
@@ -147,6 +147,14 @@ func (b *batch) submit(j *job, err error) {
 	if err == nil {
 		err = b.ctx.Err()
 	}
+	defer func() {
+		if err != nil {
+			Task{job: j}.dropFrom(b.settings.lastPool.Load(), err)
+		}
+		if b.ctx.Err() != nil {
+			j.checkContext() // the watch may have fired before j was there to find
+		}
+	}()
 	if err == nil {
 		t := Task{job: j}
 		if b.waiter != nil {
@@ -156,13 +164,8 @@ func (b *batch) submit(j *job, err error) {
 			t.mode = byTask
 		}
 		if !b.sendQuickly(j) {
+			err = errAbandoned // in case a hook for its rejection does not return
 			err = submitToLane(t, b)
 		}
-	}
-	if err != nil {
-		Task{job: j}.dropFrom(b.settings.lastPool.Load(), err)
-	}
-	if b.ctx.Err() != nil {
-		j.checkContext() // the watch may have fired before j was there to find
 	}
 }

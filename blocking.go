@@ -25,6 +25,7 @@ type submitter struct {
 	list    list.Links[submitter]
 	arrival int64
 	called  chan struct{}
+	sender  *lane // instead of called, for a busy lane further out that waits for the total
 }
 
 func (s *submitter) Links() *list.Links[submitter] { return &s.list }
@@ -32,14 +33,16 @@ func (s *submitter) Links() *list.Links[submitter] { return &s.list }
 // hasRoomLocked reports whether the lane can take a newcomer's task.
 func (l *lane) hasRoomLocked() bool {
 	m := l.limits
-	if m == nil {
-		return true
-	}
+	return m == nil || m.totalHasRoomLocked() && l.blocked == nil && l.fitsLocked(0)
+}
+
+// totalHasRoomLocked reports whether the total can take a newcomer's task.
+func (m *laneLimits) totalHasRoomLocked() bool {
 	ahead := m.Active + m.Waiting
 	if m.next.Len() > 0 {
-		ahead += m.Blocked
+		ahead += m.inLines
 	}
-	return ahead < m.total && l.blocked == nil && l.fitsLocked(0)
+	return ahead < m.total
 }
 
 // fitsLocked reports whether the lane's capacity allows another task, if so many are not counted.
@@ -51,12 +54,18 @@ func (l *lane) fitsLocked(uncounted int) bool {
 // the capacity, as it would in a pool's line. The lane that sent it then sends no more until it has started.
 func (l *lane) turnsAwayLocked(t Task) bool {
 	if t.mode&owed == 0 {
-		return !l.hasRoomLocked()
+		return !l.hasRoomLocked() && !l.needsNoRoom(t)
 	}
 	if l.blocked != nil {
 		l.blocked.passers++
 	}
 	return false
+}
+
+// needsNoRoom reports whether t is the first task of a helper whose caller has a
+// slot of the lane, which it will lend.
+func (l *lane) needsNoRoom(t Task) bool {
+	return t.mode&nested != 0 && lenderOf(t.Context()).hasSlot(func(other *lane) bool { return other == l })
 }
 
 // awaitRoomLocked is for a loose task that the lane turns away. It returns the refusal, or else
@@ -69,7 +78,9 @@ func (l *lane) awaitRoomLocked(t Task) error {
 	if !m.blocking {
 		return l.rejectLocked()
 	}
-	ctx, refusals, s := t.Context(), m.refusals, l.joinLineLocked()
+	ctx, refusals, s := t.Context(), m.refusals, &submitter{called: make(chan struct{}, 1)}
+	l.joinLineLocked(s)
+	m.Blocked++
 	var done chan struct{}
 	if t.job.is(tied) {
 		t.job.mu.Lock()
@@ -84,6 +95,7 @@ func (l *lane) awaitRoomLocked(t Task) error {
 			defer l.unlock()
 		}
 		l.leaveLineLocked(s)
+		m.Blocked--
 	}()
 	for {
 		changed := m.changedLocked()
@@ -128,20 +140,19 @@ func (l *lane) rejectLocked() error {
 	return m.errFull
 }
 
-func (l *lane) joinLineLocked() *submitter {
+func (l *lane) joinLineLocked(s *submitter) {
 	m := l.limits
-	m.Blocked++
+	m.inLines++
 	m.arrivals++
-	s := &submitter{arrival: m.arrivals, called: make(chan struct{}, 1)}
+	s.arrival = m.arrivals
 	if l.blocked == nil {
 		l.blocked = new(blockedLine)
 	}
 	l.blocked.PushBack(s)
-	return s
 }
 
 func (l *lane) leaveLineLocked(s *submitter) {
-	l.limits.Blocked--
+	l.limits.inLines--
 	l.blocked.Remove(s)
 	l.relistLocked()
 	if l.blocked.Len() == 0 {
@@ -174,13 +185,17 @@ func (m *laneLimits) firstLocked() *submitter {
 }
 
 func (m *laneLimits) callFirstLocked() {
-	if s := m.firstLocked(); s != nil {
+	switch s := m.firstLocked(); {
+	case s == nil:
+	case s.sender != nil:
+		s.sender.markReadyLocked()
+	default:
 		notify(s.called)
 	}
 }
 
 // hasBlockedLocked reports whether any submitter waits. m may be nil.
-func (m *laneLimits) hasBlockedLocked() bool { return m != nil && m.Blocked > 0 }
+func (m *laneLimits) hasBlockedLocked() bool { return m != nil && m.inLines > 0 }
 
 func (m *laneLimits) changedLocked() chan struct{} {
 	if m.changed == nil {

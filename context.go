@@ -3,18 +3,18 @@ package executor
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"runtime/pprof"
 	"sync/atomic"
 	"time"
 )
 
-// An env is where a function runs. It never changes.
+// An env is where a function runs. Each runner has its own.
 type env struct {
 	pool  *Pool // nil on an executor that is not a Pool
 	state any   // what the worker's init returned
+	loans       // of the task that is running
 }
-
-var noEnv = new(env)
 
 // A taskContext is the context of one run of a task, and that run's place in its pool.
 // A detached task gets it as it is, and a tied one inside a tiedContext.
@@ -49,10 +49,11 @@ func (s *singleContext) init(parent context.Context, at *env) *tiedContext {
 
 // The flags of a taskContext.
 const (
-	placeLent   = 1 << iota // a run in place is using it; changes under Pool.mu
-	placeClosed             // the function has returned, so there is nothing to lend
+	placeClosed = 1 << iota // the function has returned, so there is nothing to lend
 	unstarted               // it was made in advance, and has no env yet
-	placeWanted             // somebody has waited for the place to come back
+	visited                 // somebody has looked at its loans
+	piped                   // it has started a pipe, whose input is on another goroutine
+	hasSlots                // its task has a slot of a Limiter or key
 	labelsRead              // off a worker, the function has asked for its profiler labels, as pprof.Do does
 	offWorker               // it is on a caller's goroutine, or in place
 	endedByReturn
@@ -70,13 +71,60 @@ func taskContextOf(ctx context.Context) *taskContext {
 	return r
 }
 
-// valuesOf returns the context that lends a detached task its values. It steps over
-// another such task's, or one that submits itself would build an endless chain.
+// tiedKey finds the tiedContext of the innermost task that has one.
+type tiedKey struct{}
+
+var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
+
+// valuesOf returns a context with the values of ctx, for a detached task. It steps
+// over other tasks' contexts, or a task that submits itself again would build an
+// endless chain.
 func valuesOf(ctx context.Context) context.Context {
-	if outer, ok := ctx.(*taskContext); ok {
-		return outer.parent
+	for {
+		switch outer := ctx.(type) {
+		case *taskContext:
+			ctx = outer.parent
+		case *tiedContext:
+			ctx = outer.parent
+		case placeless:
+			ctx = outer.Context
+		default:
+			task := uncanceledTask(ctx)
+			if task == nil {
+				return ctx
+			}
+			ctx = task.parent
+		}
 	}
-	return ctx
+}
+
+// uncanceledTask returns the task's context of which ctx is context.WithoutCancel, or nil.
+func uncanceledTask(ctx context.Context) *taskContext {
+	if reflect.TypeOf(ctx) != withoutCancelType {
+		return nil
+	}
+	if r, ok := ctx.Value(tiedKey{}).(*tiedContext); ok && ctx == context.WithoutCancel(r) {
+		return &r.taskContext
+	}
+	if r := taskContextOf(ctx); r != nil && ctx == context.WithoutCancel(r) {
+		return r
+	}
+	return nil
+}
+
+// parentFor is valuesOf for a tied task, whose parent must also end as ctx does.
+func parentFor(ctx context.Context) context.Context {
+	if retried, ok := ctx.(placeless); ok {
+		ctx = retried.Context
+	}
+	if uncanceledTask(ctx) == nil {
+		return ctx
+	}
+	values := valuesOf(ctx)
+	if reflect.TypeOf(values) == withoutCancelType {
+		return values
+	}
+	return context.WithoutCancel(values)
 }
 
 func (r *taskContext) pool() *Pool { return r.env.pool }
@@ -154,6 +202,9 @@ func (r *tiedContext) Err() error {
 }
 
 func (r *tiedContext) Value(key any) any {
+	if key == (tiedKey{}) {
+		return r
+	}
 	if r.flags.Load()&ended == 0 && r.built.Load() == nil {
 		return r.value(r.parent, key)
 	}

@@ -6,7 +6,9 @@ package executor
 // hasShareLocked reports whether a direct lane may add to what it has waiting in its executor.
 func (l *lane) hasShareLocked() bool {
 	switch {
-	case l.pending <= l.passed, l.awaited > 0:
+	case !l.totalAllowsLocked():
+		return false
+	case l.pending <= l.passed, l.awaited > 0, l.turn != nil:
 		return true
 	case l.inner != nil:
 		return l.inner.laneLocked().hasRoomLocked()
@@ -36,6 +38,7 @@ func (l *lane) forwardLocked(t Task) (err error) {
 	l.pending++
 	if l.inner != nil {
 		inner := l.inner.laneLocked()
+		l.leaveTurnLocked()
 		err = inner.acceptLocked(t, &l.pool.moving)
 		inner.markReadyLocked()
 	} else {
@@ -94,13 +97,14 @@ func (l *lane) markReadyLocked() {
 // isAtRestLocked reports whether to advance a direct lane would do nothing: it
 // is not idle, and has neither tasks to send nor submitters to let in.
 func (l *lane) isAtRestLocked() bool {
-	hasTasks := l.backlog.len() > 0 || l.source != nil || l.entry.listed
+	hasTasks := l.backlog.len() > 0 || l.source != nil || l.entry.listed || l.bucket.hasWaiting()
 	return l.active > 0 && !hasTasks && !l.limits.hasBlockedLocked()
 }
 
 // advanceLocked stops at a task that wakes a worker. That worker carries on once it runs.
 func (l *lane) advanceLocked() (more bool) {
 	l.ready = false
+	l.offerTokensLocked()
 	sent := 0
 	for sent < maxBatch && l.waking == 0 && l.sendLocked(nil) != nil {
 		sent++
@@ -109,6 +113,7 @@ func (l *lane) advanceLocked() (more bool) {
 		l.closeSourceLocked()
 	}
 	l.pool.setOwingLocked(&l.entry, l.tidyLocked())
+	l.keepTurnLocked()
 	if l.source != nil {
 		l.source.paused()
 	}

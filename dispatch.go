@@ -30,7 +30,7 @@ func (p *Pool) syncQueueLocked() {
 	q := p.queue
 	q.closeFastPaths()
 	for p.cascades && q.len > q.capacity && len(p.idle) > 0 {
-		p.handLocked(p.takeLocked())
+		p.handLocked(p.popLocked())
 	}
 }
 
@@ -70,7 +70,7 @@ func (p *Pool) conclude(todo *pending) {
 		}
 	}()
 	if todo.refusal != nil {
-		p.notRun(todo.refused, todo.refusal)
+		p.notRun(p.hooks, todo.refused, todo.refusal)
 	}
 }
 
@@ -122,19 +122,23 @@ func (p *Pool) dispatchLocked() {
 	q := p.queue
 	for {
 		switch {
+		case len(p.idle) > 0 && p.nextNeedsWorkerLocked():
+			p.wakeForNextLocked()
 		case len(p.idle) > 0:
 			if p.cascading || p.alarmCoversLocked() || !q.ready() {
 				return
 			}
-			p.handLocked(p.takeLocked())
+			p.handLocked(p.popLocked())
+		case p.starting > p.next.Len() && q.ready(): // a worker in its init has no task yet
+			p.putNextLocked(p.popLocked())
 		// As in the JDK, a queue that is merely full starts no worker until another
 		// task arrives. One that falls due is such a task.
 		case p.ctl.workers() >= p.wantedLocked(q.delayed && q.full()):
 			return
-		case q.delayed && q.len > 0:
+		case p.next.Len() > p.away, q.delayed && q.len > 0 && p.starting <= p.next.Len():
 			p.startIdleLocked()
 		case q.ready():
-			p.startLocked(p.takeLocked())
+			p.startLocked(p.popLocked())
 		default:
 			return
 		}
@@ -149,11 +153,11 @@ func (p *Pool) settleLaterLocked(j *job) {
 	p.pending.ended.PushBack(j)
 }
 
-// reportLocked has err, which belongs to no task, given to the error handler once
-// the pool is unlocked.
+// reportLocked has err, which belongs to no task, given to the error handler on
+// another goroutine.
 func (p *Pool) reportLocked(err error) {
 	j := newDetached(plainTask{ctx: context.Background()}).job
-	j.err, j.ending = err, unrun
+	j.err, j.ending = err, unrun|aside
 	p.settleLaterLocked(j)
 }
 

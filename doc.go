@@ -59,7 +59,7 @@
 // a panic. Behind a wrapper, a lane's next task is sent only after the last one's
 // worker has moved on, so a task of lower priority may come between them.
 //
-// A task that ends while it waits in a lane is seen by no hook and is not in [Stats].
+// A task that ends while it waits in a lane is seen by no hook, and is in no total of [Stats].
 //
 // # Nesting
 //
@@ -68,7 +68,8 @@
 // helpers, it says that it is waiting, and lends that place to one run at a
 // time. The call uses it to run its own work, never anybody else's, on the
 // calling goroutine. So recursion finishes on a pool of one, and callers outside
-// the pool add no concurrency.
+// the pool add no concurrency. A task of a [Limiter] or key lends its slot in the
+// same way, except to a submission.
 //
 // Recursion through Submit and Join needs room in the queue, Block or
 // [CallerRuns], and is refused while the pool drains. The fan-out helpers need

@@ -26,6 +26,10 @@ func (p *Pool) withdrawLocked(j *job) bool {
 	switch at {
 	case &p.inQueue:
 		p.queue.remove(j)
+	case &p.inNext:
+		p.removeNextLocked(j)
+	case &p.forToken:
+		p.tokenless.Remove(j)
 	case &p.inLine:
 		p.line.Remove(j)
 		p.leftLineLocked(j, nil)
@@ -68,26 +72,12 @@ func (p *Pool) cancel(j *job, err error) bool {
 	// Only its future is to be told, so nothing but that future's callbacks is put off until the unlock.
 	p.withdrawLocked(j)
 	p.totals.ends[canceled]++
-	j.err = err
+	j.err, j.ending = err, unrun
 	if callbacks := j.publish(); callbacks != nil {
 		p.ctl.hold()
 		defer p.release()
-		defer callAll(callbacks)
+		defer j.callBack(p, callbacks)
 	}
 	p.unlock()
 	return true
-}
-
-// settleAll settles jobs in order, and then releases a hold on p, if p is not nil.
-func settleAll(p *Pool, jobs jobList) {
-	defer func() {
-		if jobs.Len() > 0 {
-			settleAll(p, jobs) // a callback did not return
-		} else if p != nil {
-			p.release()
-		}
-	}()
-	for jobs.Len() > 0 {
-		jobs.PopFront().settle(p)
-	}
 }

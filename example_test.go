@@ -364,3 +364,23 @@ func ExampleNewFairQueue() {
 	// flood
 	// flood
 }
+
+// Workers start as they are needed, up to n, and any further tasks wait.
+func ExampleWithEagerGrowth_unbounded() {
+	const n = 2
+	p, err := executor.New(0, n,
+		executor.WithEagerGrowth(),
+		executor.WithQueue(executor.NewLinkedQueue(executor.Unbounded)))
+	if err != nil {
+		panic(err)
+	}
+	defer p.Close()
+
+	gate := make(chan struct{})
+	defer close(gate)
+	for range 5 {
+		executor.Go(context.Background(), p, func(context.Context) error { <-gate; return nil })
+	}
+	fmt.Println(p.Stats().Workers, "workers,", p.Stats().Queued, "queued")
+	// Output: 2 workers, 3 queued
+}

@@ -54,6 +54,15 @@ func checkCall(ctx context.Context, e Executor, hasFunction bool) error {
 	return nil
 }
 
+// lastPoolOf returns the pool that e leads to, or last did, or nil if that is not known.
+func lastPoolOf(e Executor) *Pool {
+	p, ours := identify(e)
+	if lanes, ok := e.(laneFinder); ok && ours {
+		return lanes.spec().lastPool.Load()
+	}
+	return p
+}
+
 // identify reports whether e is a pool, a Limiter or a key, and not a wrapper, as
 // a user's struct that embeds one is. If e is a pool, identify also returns that.
 func identify(e Executor) (p *Pool, ours bool) {

@@ -26,6 +26,9 @@ func (s Status) String() string {
 //
 // Everything that the task's function did happens before the future is done, and
 // by then the task's place in its executor is free.
+//
+// With a nil or zero Future, a method returns [ErrInvalid] if it can, and otherwise
+// panics with that.
 type Future[T any] struct {
 	job   job
 	value T
@@ -41,7 +44,7 @@ type Future[T any] struct {
 // body inside fn.
 func Submit[T any](ctx context.Context, e Executor, fn func(context.Context) (T, error)) *Future[T] {
 	f := new(valueCall[T]).init(ctx, fn)
-	f.job.submit(e, checkCall(ctx, e, fn != nil))
+	f.job.submit(e, 0, checkCall(ctx, e, fn != nil))
 	return f
 }
 
@@ -49,7 +52,7 @@ func Submit[T any](ctx context.Context, e Executor, fn func(context.Context) (T,
 func Go(ctx context.Context, e Executor, fn func(context.Context) error) *Future[struct{}] {
 	c := &errorCall{fn: fn}
 	c.job.tie(ctx, c)
-	c.job.submit(e, checkCall(ctx, e, fn != nil))
+	c.job.submit(e, 0, checkCall(ctx, e, fn != nil))
 	return &c.Future
 }
 
@@ -72,6 +75,9 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 	if ctx == nil {
 		return zero, errNilContext
 	}
+	if err := f.checkMade(); err != nil {
+		return zero, err
+	}
 	if j := &f.job; !j.isDone() && !j.wait(ctx, lend) {
 		return zero, ctx.Err()
 	}
@@ -80,7 +86,7 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 
 // Done returns a channel that is closed when the future is done.
 func (f *Future[T]) Done() <-chan struct{} {
-	j := &f.job
+	j := f.made()
 	j.reportObserver()
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -94,19 +100,25 @@ func (j *job) reportObserver() {
 	}
 }
 
-// Err returns the future's error, which is nil until it is done. It does not wait.
+// Err returns the future's error, which is nil until it is done. Like
+// [Future.Status], it does not wait.
 func (f *Future[T]) Err() error {
+	if err := f.checkMade(); err != nil {
+		return err
+	}
 	if f.Status() < StatusSucceeded {
 		return nil
 	}
 	return f.job.err
 }
 
-// Status returns how far the task has come. It does not wait.
+// Status returns how far the task has come. It does not wait, and runs no hook or
+// callback. If the context of a waiting task has ended, the future is done at once,
+// unless a hook, the error handler or [Task.OnDone] must be called first.
 func (f *Future[T]) Status() Status {
-	j := &f.job
+	j := f.made()
 	if !j.isDone() {
-		j.checkContext()
+		j.noticeEnd(nil)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -121,12 +133,12 @@ func (f *Future[T]) Status() Status {
 //
 // If a worker already has the task, Cancel ends its context and returns false
 // without waiting; the future then carries what the function returns.
-func (f *Future[T]) Cancel() bool { return f.job.stop(true) }
+func (f *Future[T]) Cancel() bool { return f.made().stop(true) }
 
 // Stop is [Future.Cancel] for a task that has not started, and leaves a running one alone, as
 // [time.Timer.Stop] does. A repeating task finishes the run in progress and starts no other, and its
 // future then fails with [context.Canceled]. Stop reports what Cancel would.
-func (f *Future[T]) Stop() bool { return f.job.stop(false) }
+func (f *Future[T]) Stop() bool { return f.made().stop(false) }
 
 // stop is Cancel, or without interrupt Stop.
 func (j *job) stop(interrupt bool) bool {
@@ -147,29 +159,30 @@ func (j *job) stop(interrupt bool) bool {
 	return j.final() == StatusNotRun
 }
 
-// OnDone calls fn once with the result, after the future is done, however it ended. If it is done already,
-// the call is made at once. Otherwise it is made by the goroutine that ends the future, under no lock,
-// in the order in which callbacks were added. Waiting costs no goroutine.
+// OnDone calls fn once with the result, after the future is done, however it ended.
+// If the future is done already, fn is called at once. Otherwise it is called under
+// no lock, after the callbacks that were added before it, and usually by the
+// goroutine that ended the future. Waiting costs no goroutine.
 //
-// The rules for [Hooks] apply to fn: it should not block, and its panic is not recovered. A pool
-// terminates only after the callbacks of its tasks have returned.
+// A worker takes no task while it is in fn, so other tasks go to other workers, and
+// the next task of a [Limiter] or key may start before fn returns. A pool terminates
+// only after its tasks' callbacks have returned. A panic in fn is not recovered.
 //
 // OnDone panics with [ErrInvalid] if fn is nil.
 func (f *Future[T]) OnDone(fn func(T, error)) {
 	if fn == nil {
 		panic(errNilFunction)
 	}
-	j := &f.job
+	j := f.made()
 	j.reportObserver()
 	call := func() { fn(f.value, j.err) }
 	j.mu.Lock()
 	done := j.isDone()
 	if !done {
 		o := j.observersLocked()
-		if o.callbacks == nil {
-			o.callbacks = new([]func())
-		}
-		*o.callbacks = append(*o.callbacks, call)
+		o.callbacks.CompareAndSwap(nil, new([]func()))
+		callbacks := o.callbacks.Load()
+		*callbacks = append(*callbacks, call)
 		j.watchLocked(nil)
 	}
 	j.mu.Unlock()
@@ -178,18 +191,19 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 	}
 }
 
-// callAll calls callbacks in order, also after one that does not return.
-func callAll(callbacks []func()) {
-	defer func() {
-		if len(callbacks) > 0 {
-			callAll(callbacks)
-		}
-	}()
-	for len(callbacks) > 0 {
-		call := callbacks[0]
-		callbacks = callbacks[1:]
-		call()
+const noFuture = "is nil or zero; make one with Submit, Go, Schedule or NewPromise"
+
+func (f *Future[T]) checkMade() error {
+	if f == nil || f.job.body == nil {
+		return invalid("the Future %s", noFuture)
 	}
+	return nil
+}
+
+// made returns the future's job, for a method that can return no error.
+func (f *Future[T]) made() *job {
+	check(f.checkMade())
+	return &f.job
 }
 
 func (*Future[T]) fail(error) (heard bool) { return true }
@@ -232,8 +246,8 @@ func (j *job) tie(ctx context.Context, b body) {
 }
 
 // submit gives a new job to e, unless its arguments were bad.
-func (j *job) submit(e Executor, err error) {
-	t := Task{job: j, run: j.run.Load()}
+func (j *job) submit(e Executor, mode mode, err error) {
+	t := Task{job: j, run: j.run.Load(), mode: mode}
 	p, ours := identify(e)
 	if !ours {
 		t = t.exposed()

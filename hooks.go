@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/executor/executor/internal/clock"
@@ -14,9 +15,12 @@ import (
 //
 // Hooks run under no lock, on whichever goroutine runs or ends the task, and may
 // call the pool, but must not wait for that task or for the pool's end. One that
-// blocks holds up that goroutine. A panic in a hook is not recovered: on a worker
-// it ends the program, and on a caller's goroutine it reaches the caller. After
-// such a panic, or [runtime.Goexit], the task still ends and its place is freed.
+// blocks holds up that goroutine, but no other pool, and no call that only reads
+// a future or the stats.
+//
+// A panic in a hook is not recovered: on a worker it ends the program, and on a
+// caller's goroutine it reaches the caller. After such a panic, or [runtime.Goexit],
+// the task still ends and its place is freed.
 type Hooks struct {
 	// BeforeRun is called before the function, and returns the context for the
 	// next hook and the function, which must derive from ctx. Nil means ctx.
@@ -104,12 +108,17 @@ func afterRun(hooks []Hooks, contexts []context.Context, info TaskInfo, err erro
 	}
 }
 
-// notRun calls the NotRun hooks.
-func (p *Pool) notRun(t Task, reason error) {
-	for _, hook := range p.hooks {
-		if hook.NotRun != nil {
-			hook.NotRun(t.Context(), p.infoAt(clock.Now(), &entry{job: t.job}), reason)
-		}
+func (p *Pool) hasNotRunHook() bool {
+	return slices.ContainsFunc(p.hooks, func(hook Hooks) bool { return hook.NotRun != nil })
+}
+
+// notRun calls NotRun for each of hooks, also after one that does not return.
+func (p *Pool) notRun(hooks []Hooks, t Task, reason error) {
+	if len(hooks) > 1 {
+		defer p.notRun(hooks[1:], t, reason)
+	}
+	if len(hooks) > 0 && hooks[0].NotRun != nil {
+		hooks[0].NotRun(t.Context(), p.infoAt(clock.Now(), &entry{job: t.job}), reason)
 	}
 }
 
@@ -117,14 +126,11 @@ func (p *Pool) notRun(t Task, reason error) {
 // the error handler that j will not run. p may be nil.
 func (p *Pool) reportUnrun(j *job, reason error, how ending) {
 	heard := j.body.fail(reason)
+	if how&quiet == 0 && (!heard || isCrash(reason)) {
+		defer p.handle(j.parent, reason) // even if a hook does not return
+	}
 	if how&hooked != 0 && p != nil {
-		p.notRun(Task{job: j}, reason)
-	}
-	if how&quiet != 0 {
-		return
-	}
-	if !heard || isCrash(reason) {
-		p.handle(j.parent, reason)
+		p.notRun(p.hooks, Task{job: j}, reason)
 	}
 }
 
@@ -137,7 +143,9 @@ func isCrash(err error) bool {
 }
 
 // handle gives err to the pool's error handler, or logs it. p may be nil.
-func (p *Pool) handle(ctx context.Context, err error) {
+func (p *Pool) handle(ctx context.Context, err error) { p.handleAt(ctx, slog.LevelError, err) }
+
+func (p *Pool) handleAt(ctx context.Context, level slog.Level, err error) {
 	if p != nil && p.handler != nil {
 		p.handler(ctx, err)
 		return
@@ -153,5 +161,5 @@ func (p *Pool) handle(ctx context.Context, err error) {
 	if crash != nil {
 		attrs = append(attrs, slog.String("stack", string(crash.Stack)))
 	}
-	slog.LogAttrs(ctx, slog.LevelError, "executor: task failed", attrs...)
+	slog.LogAttrs(ctx, level, "executor: task failed", attrs...)
 }

@@ -30,6 +30,11 @@ func (p *Pool) parkLocked(w *worker) {
 	if p.mayShrinkLocked() {
 		w.idleSince = clock.Now()
 	}
+	if w.unready && len(p.idle) > 0 { // it is the last to get a task, and the first to time out
+		w.idleSince = p.idle[0].idleSince
+		p.idle = slices.Insert(p.idle, 0, w)
+		return
+	}
 	p.idle = append(p.idle, w)
 }
 
@@ -47,11 +52,40 @@ func (p *Pool) unparkLocked(i int) *worker {
 	return w
 }
 
-// handLocked wakes an idle worker with a task.
+// handLocked wakes an idle worker for a task.
 func (p *Pool) handLocked(e entry) {
+	if p.next.Len() == 0 && !p.idle[len(p.idle)-1].unready {
+		p.wakeWithLocked(e)
+		return
+	}
+	p.putNextLocked(e)
+	p.wakeForNextLocked()
+}
+
+// nextNeedsWorkerLocked reports whether to wake an idle worker, of which there is
+// one, for the first task in next.
+func (p *Pool) nextNeedsWorkerLocked() bool {
+	return p.next.Len() > p.starting || p.next.Len() > 0 && !p.idle[len(p.idle)-1].unready
+}
+
+func (p *Pool) wakeForNextLocked() {
+	if top := len(p.idle) - 1; p.idle[top].unready {
+		w := p.unparkLocked(top)
+		w.leaveForInitLocked()
+		p.signalLocked(w, runInit)
+		return
+	}
+	p.wakeWithLocked(p.takeLocked())
+}
+
+// wakeWithLocked wakes the idle worker on top of the stack, which is ready, with a task.
+func (p *Pool) wakeWithLocked(e entry) {
+	if !p.mayStartLocked(e.job) {
+		return
+	}
 	whollyIdle := len(p.idle) == p.ctl.workers()
 	w := p.unparkLocked(len(p.idle) - 1)
-	// One that is not parked may be in users' code, so nobody can be left to wait for it.
+	// One that is not parked is still completing its last task, so nobody is left to wait for it.
 	parked, how := w.parked.Load(), started
 	if parked {
 		how = handed
@@ -97,6 +131,9 @@ func (p *Pool) expiryLocked() clock.Instant {
 // the alarm for the rest.
 func (p *Pool) trimLocked() {
 	q := p.queue
+	if p.pauses != nil && p.next.Len() == 0 {
+		p.endPausesLocked(false)
+	}
 	for len(p.idle) > 0 && p.hasSpareWorkerLocked() {
 		p.retireIdleLocked(0)
 	}
@@ -113,16 +150,15 @@ func (p *Pool) trimLocked() {
 		p.setAlarmLocked(at)
 	}
 	if p.leader == nil && p.alarm != clock.Never {
-		if i := slices.IndexFunc(p.idle, func(w *worker) bool { return !w.starting }); i >= 0 {
-			p.leader = p.idle[i]
-			p.leader.wake <- lead
-		}
+		p.leader = p.idle[0]
+		p.leader.wake <- lead
 	}
 }
 
 // hasSpareWorkerLocked reports whether the pool is over max, or has drained its queue for good.
 func (p *Pool) hasSpareWorkerLocked() bool {
-	drained := p.queue.len == 0 && p.ctl.state() != StateRunning
+	state := p.ctl.state()
+	drained := state != StateRunning && p.queue.len == 0 && (state != StateShutdown || p.owingLanes.Load() == 0)
 	return drained || p.ctl.workers() > p.max
 }
 
@@ -181,12 +217,16 @@ func (w *worker) continueCascade() {
 	p.unlock()
 }
 
-// startIdleLocked starts a worker with no task. It can be handed one at once.
+// startIdleLocked starts a worker with no task. Unless it has an init to call, it
+// can be handed one at once.
 func (p *Pool) startIdleLocked() {
 	w := p.newWorkerLocked(stepPark)
-	if p.init != nil {
-		w.step, w.starting = stepInit, true
+	if p.init == nil {
+		p.parkLocked(w)
+	} else {
+		w.step = stepInit
+		w.setUnreadyLocked(true)
+		w.leaveForInitLocked()
 	}
-	p.parkLocked(w)
 	go w.loop()
 }

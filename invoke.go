@@ -115,8 +115,8 @@ func AsCompleted[T any](ctx context.Context, futures ...*Future[T]) iter.Seq2[in
 			yield(-1, errNilContext)
 			return
 		}
-		if i := slices.Index(futures, nil); i >= 0 {
-			yield(-1, invalid("future %d is nil", i))
+		if i := slices.IndexFunc(futures, func(f *Future[T]) bool { return f.checkMade() != nil }); i >= 0 {
+			yield(-1, invalid("future %d %s", i, noFuture))
 			return
 		}
 		w := newWaiter(ctx)

@@ -59,7 +59,8 @@ const (
 	leftEntry   marks = 1 << iota // a dead entry in a queue points here, and would come back to life if the job were used again
 	noSubmitter                   // in a pool's line: no submitter waits with it
 	awaited                       // in a backlog: a running task waits for it
-	paced                         // a lane has set a token aside for it
+	borrows                       // in a backlog: a task that has a slot of the lane has lent it that
+	paced                         // it has a link to a rate's token
 )
 
 func (j *job) has(m marks) bool { return j.marks&m != 0 }
@@ -87,6 +88,7 @@ const (
 	hooked                    // ... to the NotRun hooks too
 	quiet                     // ... but not to the handler: ShutdownNow returned it
 	freed                     // its pool has freed its slots in the lanes that are direct on that pool
+	aside                     // the goroutine that settles it must run no users' code for it: see settle.go
 )
 
 // A location is somewhere that a job can be. Its fields never change.
@@ -144,7 +146,7 @@ func (j *job) context() *tiedContext {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.parent != nil {
-		j.run.CompareAndSwap(nil, new(singleContext).init(j.parent, nil))
+		j.run.CompareAndSwap(nil, new(singleContext).init(parentFor(j.parent), nil))
 	}
 	return j.run.Load()
 }
@@ -245,67 +247,6 @@ func (j *job) cancelLoose(err error) bool {
 		j.settle(nil)
 	}
 	return won
-}
-
-// checkContext cancels the job if its context has ended.
-func (j *job) checkContext() {
-	j.mu.Lock()
-	parent := j.parent
-	j.mu.Unlock()
-	if parent == nil || !j.is(tied) {
-		return
-	}
-	if err := parent.Err(); err != nil {
-		j.cancel(err)
-	}
-}
-
-// settle does what remains for a claimed job whose err and ending are set, under
-// no lock. Its steps are deferred so that a callback that panics loses nothing.
-// p may be nil.
-func (j *job) settle(p *Pool) {
-	defer j.complete()
-	switch {
-	case j.links == nil:
-	case j.ending&freed != 0:
-		defer j.links.end(j.err, j.ending, p)
-	default:
-		defer j.links.end(j.err, j.ending, nil)
-	}
-	if j.ending&unrun != 0 {
-		p.reportUnrun(j, j.err, j.ending)
-	}
-}
-
-// complete makes the job done, under no lock.
-func (j *job) complete() {
-	if callbacks := j.publish(); callbacks != nil {
-		callAll(callbacks)
-	}
-}
-
-// publish is complete, but leaves the future's callbacks for its caller to call.
-func (j *job) publish() (callbacks []func()) {
-	final := succeeded
-	switch {
-	case j.err == nil:
-	case j.started():
-		final = failed
-	default:
-		final = notRun
-	}
-	j.body.done()
-	j.mu.Lock()
-	j.parent = nil
-	if j.run.Load() != nil {
-		j.run.Store(nil)
-	}
-	if !j.orphan {
-		j.links = nil
-	}
-	callbacks = j.publishLocked(final)
-	j.mu.Unlock()
-	return callbacks
 }
 
 // A body is the part of a job that differs between its kinds.

@@ -7,15 +7,21 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/heap"
 )
 
-// lenderOf returns the context of the task that ctx belongs to, if that has a place in a pool.
+// lenderOf returns the context of the task that ctx belongs to, if that is running
+// and has something to lend: a place in a pool, or a slot.
 func lenderOf(ctx context.Context) *taskContext {
-	if r := taskContextOf(ctx); r != nil && r.flags.Load()&placeClosed == 0 && r.pool() != nil {
-		return r
+	r := taskContextOf(ctx)
+	if r == nil {
+		return nil
 	}
-	return nil
+	if flags := r.flags.Load(); flags&placeClosed != 0 || r.pool() == nil && flags&hasSlots == 0 {
+		return nil
+	}
+	return r
 }
 
 // A waiter is a running task that waits for work of its own, and runs what it can
@@ -23,15 +29,15 @@ func lenderOf(ctx context.Context) *taskContext {
 // waiter is a caller with no place, who only waits.
 type waiter struct {
 	lender *taskContext
-	lane   *lane           // its own, which always has a task in the pool when it has one to send
 	ctx    context.Context // the one that it waits with
 	onMove func(*job)      // note, bound once
 	signal chan struct{}
 
-	mu    sync.Mutex
-	moved []*job          // its jobs that have arrived somewhere since it last looked at them
-	later heap.Heap[*job] // those that were not yet due
-	index int32           // for later, from which only the first is ever removed
+	mu     sync.Mutex
+	moved  []*job          // its jobs that have arrived somewhere since it last looked at them
+	unlent fifo.List[*job] // those in a backlog, that wait for the lender's slot
+	later  heap.Heap[*job] // those that were not yet due
+	index  int32           // for later, from which only the first is ever removed
 }
 
 // newWaiter returns a waiter for the task whose context ctx is, or nil.
@@ -40,8 +46,12 @@ func newWaiter(ctx context.Context) *waiter {
 	if lender == nil {
 		return nil
 	}
-	w := &waiter{lender: lender, ctx: ctx, signal: make(chan struct{}, 1)}
-	w.onMove = w.note
+	return lender.newWaiter(ctx)
+}
+
+func (r *taskContext) newWaiter(ctx context.Context) *waiter {
+	w := &waiter{lender: r, ctx: ctx, signal: make(chan struct{}, 1)}
+	w.onMove = w.outermost().note // a pipe's input may be waiting for room when its job needs help
 	return w
 }
 
@@ -87,7 +97,11 @@ func await[T any](w *waiter, c <-chan T, quit <-chan struct{}) (v T, ok bool) {
 		}
 	}
 	var turn chan struct{} // not nil while it has the turn at a place that has come back
-	defer func() { notify(turn) }()
+	var slot slotLoan
+	defer func() {
+		notify(turn)
+		slot.end(w)
+	}()
 	for {
 		select {
 		case v = <-c:
@@ -97,7 +111,7 @@ func await[T any](w *waiter, c <-chan T, quit <-chan struct{}) (v T, ok bool) {
 		if isClosed(quit) {
 			return v, false
 		}
-		l := w.help()
+		l := w.help(&slot)
 		if !l.ran && l.placeBack == nil {
 			notify(turn)
 		}
@@ -116,30 +130,42 @@ func await[T any](w *waiter, c <-chan T, quit <-chan struct{}) (v T, ok bool) {
 		case <-w.signal:
 		case <-l.placeBack:
 			turn = l.placeBack
+		case <-slot.back:
 		case <-due:
 		}
 	}
 }
 
-// help runs one of the waiter's jobs, or says what to wait for.
-func (w *waiter) help() loan {
-	for w.lender.flags.Load()&placeClosed == 0 {
+// help runs one of the waiter's jobs, or says what to wait for. It also lends the
+// lender's slot to one that needs it.
+func (w *waiter) help(slot *slotLoan) loan {
+	loop := w.lender.standsIn()
+	for {
 		j, wait := w.next()
-		if j == nil {
+		switch {
+		case j == nil && loop == nil:
+			w.lendSlot(slot)
 			return loan{early: wait}
+		case j == nil:
+			return loan{}
+		case loop != nil:
+			loop.note(j)
+			continue
 		}
-		if at := j.at.Load(); at != nil && at.lane != nil && at.lane != w.lane {
-			at.lane.await(j, w.lender.pool())
+		if at := j.at.Load(); at != nil && at.lane != nil && !at.lane.helper {
+			w.awaitIn(at.lane, j)
 		}
 		l := w.lender.pool().lend(w.ctx, j, w.lender)
 		if l.placeBack != nil || l.early > 0 {
 			w.putBack(j, l.early)
 		}
+		if l.placeBack != nil {
+			w.lendSlot(slot)
+		}
 		if l.ran || l.placeBack != nil {
 			return l
 		}
 	}
-	return loan{}
 }
 
 // next returns a job to look at, or how long it is until one falls due.
@@ -178,34 +204,6 @@ type loan struct {
 	early     time.Duration // the job is not due for this long
 }
 
-func (r *taskContext) takePlaceLocked() (ok bool, back chan struct{}) {
-	for {
-		switch flags := r.flags.Load(); {
-		case flags&placeClosed != 0:
-			return false, nil
-		case flags&placeLent != 0:
-			return false, r.placeBackLocked()
-		case r.flags.CompareAndSwap(flags, flags|placeLent):
-			return true, nil
-		}
-	}
-}
-
-// placeBackLocked returns a channel that has a turn in it when r's place has come back.
-// Only one of those who wait gets the turn, and must pass it on unless it takes the place
-// or finds it taken. Waking them all each time would take quadratic time.
-func (r *taskContext) placeBackLocked() chan struct{} {
-	p := r.pool()
-	if p.placeBack == nil {
-		p.placeBack = map[*taskContext]chan struct{}{}
-	}
-	if p.placeBack[r] == nil {
-		p.placeBack[r] = make(chan struct{}, 1)
-		r.flags.Or(placeWanted)
-	}
-	return p.placeBack[r]
-}
-
 // notify makes c ready, unless it is already, or is nil.
 func notify(c chan struct{}) {
 	select {
@@ -214,49 +212,22 @@ func notify(c chan struct{}) {
 	}
 }
 
-// returnPlaceLocked ends a loan. lender may be nil.
-func (p *Pool) returnPlaceLocked(lender *taskContext) {
-	if lender == nil {
-		return
-	}
-	lender.flags.And(^uint32(placeLent))
-	notify(p.placeBack[lender])
-}
-
-// closePlace is called when r's function has returned. It ends lending, and waits
-// for a run that another goroutine has going in r's place.
-func (r *taskContext) closePlace() {
-	if r.flags.Or(placeClosed)&(placeLent|placeWanted) != 0 {
-		r.awaitPlace()
-	}
-}
-
-func (r *taskContext) awaitPlace() {
-	p := r.pool()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for r.flags.Load()&placeLent != 0 {
-		back := r.placeBackLocked()
-		p.mu.Unlock()
-		<-back
-		p.mu.Lock()
-	}
-	delete(p.placeBack, r)
-}
-
+// lend runs j on the calling goroutine in lender's place, if j is waiting in the
+// pool. p may be nil.
 func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan) {
-	if at := j.at.Load(); at == nil || at.pool != p {
+	if at := j.at.Load(); p == nil || at == nil || at.pool != p {
 		return l
 	}
 	p.lock()
-	if at := j.at.Load(); at == &p.inQueue || at == &p.inLine {
-		l.early = j.untilDue()
+	if at := j.at.Load(); at != nil && at.pool == p && !at.rejected {
+		l.early = max(j.untilDue(), p.untilTokensLocked(j))
 		if l.early == 0 {
-			l.ran, l.placeBack = lender.takePlaceLocked()
+			l.ran, l.placeBack = lender.takePlace(j)
 		}
 	}
 	if l.ran {
 		p.withdrawLocked(j)
+		p.reserveTokensLocked(j)
 		p.runOnCallerAndUnlock(caller, j, lender)
 	} else {
 		p.unlock()

@@ -10,9 +10,6 @@ import (
 // A Keyed is a [Limiter] for each key: a share of a pool for each tenant or, with
 // n = 1, strict order for each key. It keeps nothing for a key that has no tasks,
 // once that key's token bucket, if it has one, is full again.
-//
-// A key's slots are never lent, so a task that waits for a subtask of its own key
-// deadlocks when they run out.
 type Keyed[K comparable] struct {
 	limits laneLimits
 
@@ -45,9 +42,11 @@ func (k *Keyed[K]) SetRate(perSecond float64, burst int) error {
 }
 
 // SetTotal refuses a task, or blocks its submitter, while n are unfinished over all keys. It is
-// [Unbounded] at first, and n < 1 gives [ErrInvalid]. Lowering it drops nothing. What a busy
-// helper or Limiter sends to a key is owed: it counts toward the total, but is never refused,
-// so a helper that is as wide as the total keeps other submitters out until it ends.
+// [Unbounded] at first, and n < 1 gives [ErrInvalid]. Lowering it drops nothing.
+//
+// A helper or Limiter that has begun on a key is never refused. It sends a task only
+// while the total has room, and takes turns with blocked submitters. Behind a wrapper,
+// or while a task waits for it, it may have a task past the total.
 func (k *Keyed[K]) SetTotal(n int) error {
 	m := k.made()
 	if err := cmp.Or(m.check(), atLeast("the total", n, 1)); err != nil {
@@ -56,7 +55,7 @@ func (k *Keyed[K]) SetTotal(n int) error {
 	m.mu.Lock()
 	m.total = n
 	m.callFirstLocked()
-	m.mu.Unlock()
+	m.unlock()
 	return nil
 }
 

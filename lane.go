@@ -27,8 +27,9 @@ type lane struct {
 	location location // where a job is while it is in the backlog
 
 	busy    bool
-	active  int // slots taken
-	awaited int // jobs in the backlog that a running task waits for
+	active  int     // slots taken
+	awaited int     // jobs in the backlog that a running task waits for
+	urgent  *urgent // nil while awaited is zero
 	backlog backlog
 	source  source       // where tasks come from after the backlog; may be nil
 	forget  func()       // if not nil, to be called once, when the lane is next idle and has nothing to remember
@@ -43,6 +44,7 @@ type lane struct {
 	waking  int  // tasks that have started on workers that have yet to wake
 	ready   bool // it is in Pool.ready
 	entry   laneEntry
+	turn    *submitter // its place among the blocked submitters of the lane further in, while it waits for their total
 }
 
 // A laneSpec is what the lanes of all keys have in common.
@@ -52,6 +54,7 @@ type laneSpec struct {
 	width     int
 	helper    bool        // its tasks are one piece of work, which goes on while the pool drains
 	limits    *laneLimits // nil for a helper
+	pastTotal bool        // a helper whose caller counts toward the total further in, and so may have one task past that
 	onWrapper bool        // exec itself is a wrapper
 
 	pool   *Pool        // the pool that the lanes are direct on, or nil
@@ -133,8 +136,8 @@ func execInLane[F laneFinder](ctx context.Context, find F, fn func(context.Conte
 	}
 	s.mu.Lock()
 	l := find.laneLocked()
-	if !l.mustWaitLocked(0) || !l.hasRoomLocked() {
-		return l.submitAndUnlock(newDetached(plain))
+	if !l.mustWaitLocked(0) || !l.hasRoomLocked() || l.needsProbeLocked(0) {
+		return submitLockedToLane(newDetached(plain), find)
 	}
 	err := l.checkStateLocked(Task{})
 	if err == nil {
@@ -157,6 +160,9 @@ func submitToLane[F laneFinder](t Task, find F) error {
 	if j.at.Load() != nil {
 		return t.unclaimable()
 	}
+	if t.mode&probing != 0 {
+		return s.exec.ExecuteTask(t)
+	}
 	if s.timed() {
 		j.stamp()
 	}
@@ -164,7 +170,22 @@ func submitToLane[F laneFinder](t Task, find F) error {
 		defer t.reach(s.pool).release()
 	}
 	s.mu.Lock()
-	return find.laneLocked().submitAndUnlock(t)
+	return submitLockedToLane(t, find)
+}
+
+// submitLockedToLane is called with the lanes locked, and unlocks them.
+func submitLockedToLane[F laneFinder](t Task, find F) error {
+	l := find.laneLocked()
+	if l.needsProbeLocked(l.modeLocked(t)) {
+		l.unlock()
+		p := probe(t.Context(), l.exec)
+		l.mu.Lock()
+		l = find.laneLocked() // a key may have been forgotten meanwhile
+		if p != nil {
+			l.routeLocked(p)
+		}
+	}
+	return l.submitAndUnlock(t)
 }
 
 // submitAndUnlock takes a loose task, or returns why not.
@@ -221,9 +242,7 @@ func (l *lane) acceptLocked(t Task, from *location) error {
 			return err
 		}
 	}
-	if l.pool == nil && !l.helper && l.busy && lenderOf(t.Context()) != nil {
-		t.mode |= byTask
-	}
+	t.mode = l.modeLocked(t)
 	switch {
 	case l.mustWaitLocked(t.mode):
 		return l.addToBacklogLocked(t, from)
@@ -233,6 +252,14 @@ func (l *lane) acceptLocked(t Task, from *location) error {
 		return errSpent
 	}
 	return l.forwardLocked(t)
+}
+
+// modeLocked returns t's mode, with byTask if a task submits it to a busy limiter or key behind a wrapper.
+func (l *lane) modeLocked(t Task) mode {
+	if l.pool == nil && !l.helper && l.busy && lenderOf(t.Context()) != nil {
+		return t.mode | byTask
+	}
+	return t.mode
 }
 
 func (l *lane) addToBacklogLocked(t Task, from *location) error {
@@ -264,7 +291,7 @@ func (l *lane) mustWaitLocked(m mode) bool {
 	case l.active >= l.width, l.backlog.len() > 0, !l.hasTokenLocked():
 		return true
 	case !l.busy:
-		return false
+		return m&owed != 0 && !l.totalAllowsLocked()
 	case l.pool == nil:
 		return m&byTask != 0 || !l.mayCallLocked()
 	}
@@ -283,11 +310,14 @@ func (l *lane) checkStateLocked(t Task) error {
 	if p := l.likelyPoolLocked(); p != nil && l.active == 0 {
 		l.routeLocked(p)
 	}
-	return l.sender.checkState(t)
+	return l.checkRoutesLocked(t)
 }
 
 // hasNextLocked reports whether the lane has a free slot and a task for it.
 func (l *lane) hasNextLocked() bool {
+	if l.hasUrgentLocked() {
+		return true
+	}
 	if !l.busy || l.active >= l.width {
 		return false
 	}
@@ -309,7 +339,7 @@ func (l *lane) takeSlotLocked(t *Task) *token {
 		t.mode |= owed
 	}
 	l.countLocked(1, 0)
-	return l.reserveLocked(t)
+	return l.newTokenLocked(t)
 }
 
 func (l *lane) freeSlotLocked() {
@@ -352,7 +382,7 @@ func (l *lane) tidyLocked() (owes bool) {
 	if l.source != nil && !l.source.more() {
 		l.closeSourceLocked()
 	}
-	owes = l.backlog.len() > 0 || l.source != nil
+	owes = l.backlog.len() > 0 || l.source != nil || l.bucket.hasWaiting()
 	if l.active == 0 {
 		l.closeTailLocked() // it may have more
 	}
@@ -378,18 +408,4 @@ func (l *lane) tidyLocked() (owes bool) {
 func (l *lane) closeSourceLocked() {
 	l.source.detach()
 	l.source = nil
-}
-
-// await lets the lane send past its share until j has gone. A task that joins j
-// can run it in place only once it is in the pool, and may be the only worker.
-func (l *lane) await(j *job, p *Pool) {
-	if l.pool != nil && l.pool != p {
-		return
-	}
-	l.mu.Lock()
-	if j.at.Load() == &l.location && !j.has(awaited) {
-		j.marks |= awaited
-		l.awaited++
-	}
-	l.advanceAndUnlock()
 }

@@ -23,8 +23,16 @@ import (
 // hold one goroutine for each task that it is sending. After [Pool.Shutdown] it
 // finishes what it has and refuses more.
 //
-// A slot is never lent, so a task that waits for a subtask on the same Limiter
-// deadlocks when the slots run out, as they do at once with n = 1.
+// A task of the Limiter that waits for a subtask on it, with [Future.Join],
+// [AsCompleted] or a helper and its own context, lets that subtask run in its stead,
+// one at a time. So recursion finishes even with n = 1. [Submit] needs room for the
+// subtask, and a helper needs none. Once the subtask has been sent on, the wait lasts
+// until it has ended, whatever the context. A goroutine that waits while its task
+// goes on must use [Future.Get].
+//
+// A true cycle waits for ever: two tasks that each wait for the other's key, a task
+// that waits for its own key by way of a task on the pool, or one that is blocked by
+// its own full Limiter.
 type Limiter struct {
 	limits laneLimits
 	lane   lane
@@ -67,8 +75,6 @@ func (l *Limiter) Resize(n, capacity int) error { return l.made().resize(n, capa
 // both ErrSaturated and the context's; if the pool shuts down, it is [ErrShutdown]. The
 // executor's own policy still applies to the task of an idle Limiter. Turning blocking off
 // refuses those who wait.
-//
-// A task that waits here keeps its worker, so it should not need that to make room.
 func (l *Limiter) SetBlocking(on bool) { l.made().setBlocking(on) }
 
 // SetRate paces the moments at which functions start, with a token bucket that is full at first:
@@ -80,8 +86,7 @@ func (l *Limiter) SetBlocking(on bool) { l.made().setBlocking(on) }
 // against capacity once n tasks are ahead of it, and uses no token if it is cancelled.
 // [Pool.Shutdown] waits for it, and [Pool.ShutdownNow] drops it.
 //
-// A token is set aside when its task is sent. Like a slot, it is never lent: [Future.Join] on a task that
-// waits for one needs a free worker to start the tasks ahead of it.
+// A task that another waits for with [Future.Join] takes the next token, unless n is 1.
 //
 // A change does not refill the bucket, or call back tasks that are already with the executor.
 func (l *Limiter) SetRate(perSecond float64, burst int) error {
@@ -109,7 +114,7 @@ func (l *Limiter) laneLocked() *lane { return &l.lane }
 
 // LimitStats is a [Limiter] or a [Keyed] at one moment.
 type LimitStats struct {
-	Active   int    // tasks that have a slot: running, or with the executor
+	Active   int    // tasks that are running or with the executor; over n only while some wait for subtasks
 	Waiting  int    // tasks that have been accepted, and have no slot yet
 	Blocked  int    // submitters who wait for room
 	Keys     int    // keys that have tasks; 0 for a Limiter
@@ -129,6 +134,7 @@ type laneLimits struct {
 	rate
 
 	blocking bool
+	inLines  int              // the submitters in the lanes' lines, and the lanes further out
 	refusals int              // how many times blocking has been turned off
 	arrivals int64            // of blocked submitters, ever
 	next     heap.Heap[*lane] // the lanes that have room for their first blocked submitter, by its arrival
@@ -211,6 +217,9 @@ func (m *laneLimits) stats() LimitStats {
 // countLocked changes the number of slots taken, and notes that the backlog has just changed by waiting.
 func (l *lane) countLocked(active, waiting int) {
 	l.active += active
+	if l.pool != nil && waiting != 0 {
+		l.pool.totals.waiting += waiting
+	}
 	m := l.limits
 	if m == nil {
 		return
@@ -222,8 +231,5 @@ func (l *lane) countLocked(active, waiting int) {
 		m.Keys--
 	case active + waiting:
 		m.Keys++
-	}
-	if l.pool != nil {
-		l.pool.totals.waiting += waiting
 	}
 }

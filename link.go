@@ -106,6 +106,29 @@ func (l *link) until(end *link) *link {
 	return &part
 }
 
+// hasSlot reports whether the chain has a Limiter's or a key's lane for which want is true.
+func (l *link) hasSlot(want func(*lane) bool) bool {
+	for ; l != nil; l = l.next {
+		in, _ := l.follower.(*lane)
+		if sub, ok := l.follower.(*submission); ok {
+			in = sub.lane
+		}
+		if in != nil && !l.helper && want(in) {
+			return true
+		}
+	}
+	return false
+}
+
+func anyLane(*lane) bool { return true }
+
+func (l *link) hasOnDone() bool {
+	for l != nil && l.onDone == nil {
+		l = l.next
+	}
+	return l != nil
+}
+
 func (l *link) hasLane() bool {
 	for l != nil && l.follower == nil {
 		l = l.next

@@ -113,7 +113,7 @@ func (m *mapping[In, Out]) paused() {
 	p := m.settings.pool
 	q := p.queue
 	q.closeFastPaths()
-	if q.len+p.line.Len()+len(p.hooks) == 0 && m.settings.inner == nil && p.load == nil && p.ctl.workers() <= p.max {
+	if q.len+p.next.Len()+p.line.Len()+len(p.hooks) == 0 && m.settings.inner == nil && p.load == nil && p.ctl.workers() <= p.max {
 		q.shortcut = m
 		m.unclaimed.Store(int64(m.fed))
 	}

@@ -80,7 +80,8 @@ func WithEagerGrowth() Option { return set(func(c *config) { c.eager = true }) }
 // WithErrorHandler sets what is told of every panic and [runtime.Goexit], and of
 // every other error that no future or return value carries. It gets the context
 // that the task was submitted with. The default logs through [log/slog.Default],
-// and ignores [ErrDiscarded].
+// and ignores [ErrDiscarded]. It logs at debug level an error, other than a panic,
+// from a function that its helper had already canceled.
 //
 // The handler is called as hooks are, and the same rules apply: see [Hooks].
 func WithErrorHandler(handler func(context.Context, error)) Option {
@@ -123,12 +124,12 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 	}
 	p.errSaturated, p.errShutdown = p.named(ErrSaturated), p.named(ErrShutdown)
 	p.errDiscarded, p.errStopped = p.named(ErrDiscarded), p.named(ErrStopped)
-	for _, s := range []*location{&p.inQueue, &p.inLine, &p.withPolicy, &p.moving} {
+	for _, s := range []*location{&p.inQueue, &p.inNext, &p.inLine, &p.forToken, &p.withPolicy, &p.moving} {
 		s.pool, s.waitChans = p, &p.waitChans
 	}
 	p.running = location{claimed: true, waitChans: &p.waitChans}
 	p.withPolicy.rejected = true
-	p.stateless.pool, p.alarm = p, clock.Never
+	p.alarm = clock.Never
 	q.pool = p
 	return p, nil
 }

@@ -175,7 +175,7 @@ func (p *Pool) measureLocked(w *worker) {
 	l.refused = max(l.refused-1, 0)
 	l.sizer.Observe(adaptive.Finish{
 		At: l.now, Ran: ran, Succeeded: w.outcome == success,
-		Saturated: saturated, Running: p.ctl.workers() - len(p.idle) - 1,
+		Saturated: saturated, Running: p.ctl.workers() - len(p.idle) - p.away - 1,
 	})
 	p.followSizerLocked()
 }
@@ -188,7 +188,7 @@ func cutShortByWaiting(j *job, started clock.Instant, ran time.Duration) bool {
 }
 
 // hasWaitingLocked reports whether a task waits for which there is no worker.
-func (p *Pool) hasWaitingLocked() bool { return p.queue.len+p.line.Len() > len(p.idle) }
+func (p *Pool) hasWaitingLocked() bool { return p.queue.len+p.next.Len()+p.line.Len() > len(p.idle) }
 
 func (p *Pool) followSizerLocked() {
 	size := p.load.sizer.Size()

@@ -99,7 +99,7 @@ func (p *Pool) handOver(t Task, keepsTime bool, take func(Task) error) (err erro
 			p.giveToPolicyLocked(j)
 		} else {
 			p.totals.ends[rejected]++
-			defer p.notRun(t, p.errSaturated)
+			defer p.notRun(p.hooks, t, p.errSaturated)
 		}
 		p.unlock()
 	}()

@@ -16,7 +16,7 @@ import (
 //
 //   - A job is a task's shared state, which its future also refers to. A Task is a
 //     handle to a job. The job's atomic field "at" goes from nil to moving, then
-//     perhaps to inQueue, inLine or withPolicy, and then to running or dropped.
+//     perhaps to where it waits, such as inQueue, and then to running or dropped.
 //     That last move is the claim. Only one succeeds, so a task ends once.
 //   - To settle a job that has ended is to tell the hooks if it did not run, call
 //     Task.OnDone, and complete it, which makes its future done.
@@ -68,9 +68,8 @@ type Pool struct {
 
 	// A job's field "at" points to one of these while the pool has the job. It is
 	// moving while the pool decides on it, which is only while mu is held.
-	inQueue, inLine, withPolicy, moving, running location
+	inQueue, inNext, inLine, forToken, withPolicy, moving, running location
 
-	stateless env       // for workers that have no state from WithWorkerInit
 	waitChans sync.Pool // channels for Future.Get
 
 	_   pad
@@ -87,9 +86,9 @@ type Pool struct {
 	runners    list.List[runner, *runner] // workers, and callers that are running a task
 	onCaller   int                        // runners that are not workers
 	largest    int
-	stopCalled bool                           // ShutdownNow has been called
-	placeBack  map[*taskContext]chan struct{} // for Join: see join.go
+	stopCalled bool // ShutdownNow has been called
 	idleWorkers
+	awayWorkers
 	poolLanes
 	pending pending // what to do after the unlock
 }
@@ -224,6 +223,9 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	}
 	if t.links.hasLane() {
 		defer t.reach(p).release() // tells its lanes which pool it has reached
+		if t.mode&probing != 0 {
+			return p.answerProbe(t)
+		}
 	}
 	if p.offerTask(t) { // a fast path, with the same result as what follows
 		return nil
@@ -289,6 +291,8 @@ func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
 		return p.refuseLocked(a, err)
 	}
 	switch err := j.contextErr(); {
+	case err != nil && a.mode&owed != 0: // a lane is sending it, on any goroutine
+		p.dropLocked(j, canceled, err, aside)
 	case err != nil: // its context has ended
 		p.dropLocked(j, canceled, err, 0)
 	case a.isOwedBy(p): // its lane has accepted it, so it waits for room rather than meet the policy
@@ -348,6 +352,10 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 	// 3. Max: a new worker starts with the task.
 	case workers < p.max:
 		p.startLocked(e)
+
+	// Every worker is busy, but one of them is in a callback or its init, and has no task.
+	case p.hasPlaceAwayLocked():
+		p.placeAwayLocked(e)
 
 	// 4. Reject: the caller applies the policy.
 	default:

@@ -1,16 +1,18 @@
 package executor
 
 import (
+	"sync/atomic"
+
 	"github.com/executor/executor/internal/list"
 )
 
 // This is all that a pool does for lanes (see lane.go). The main path calls it
 // at these points:
 //
-//	a task arrives         reach
+//	a task arrives         reach, answerProbe
 //	the pool is shut down  keptBy, checkKeptLocked
 //	admission              isOwedBy, oweLocked
-//	the task starts        tellLanesOfStartLocked, begin
+//	the task starts        mayStartLocked, tellLanesOfStartLocked, begin
 //	the task has finished  freeSlotsLocked
 //	every unlock           advanceLanesLocked
 //	ShutdownNow, Resize    lanesLocked
@@ -20,6 +22,8 @@ type poolLanes struct {
 	lanes      list.List[laneEntry, *laneEntry] // those that may owe it tasks, which ShutdownNow must clear
 	ready      []*lane                          // direct lanes to advance before the unlock
 	owedInLine int                              // how many of the tasks in the line are lanes'
+	tokenless  jobList                          // tasks that reached a worker before their rate had a token: see token.go
+	owingLanes atomic.Int32                     // lanes that have tasks left to send, for which a draining pool keeps its workers; needs no lock
 	free       *runner                          // a worker that has finished and has yet to poll, while its task's lanes send
 }
 
@@ -28,10 +32,12 @@ type poolLanes struct {
 type mode uint8
 
 const (
-	owed   mode = 1 << iota // a busy lane's: it is never refused for lack of room
-	kept                    // a lane accepted it earlier, so a draining pool does too
-	nested                  // a helper's: owed and kept in the pool in which the helper's caller runs
-	byTask                  // its submitter is a running task, which must not wait in a wrapper
+	owed     mode = 1 << iota // a busy lane's: it is never refused for lack of room
+	kept                      // a lane accepted it earlier, so a draining pool does too
+	nested                    // a helper's: owed and kept in the pool in which the helper's caller runs
+	byTask                    // its submitter is a running task, which must not wait in a wrapper
+	noCaller                  // a timer submits it, so CallerRuns has nobody to slow down
+	probing                   // it only asks which pool a wrapper leads to
 )
 
 // reach tells t's lanes that it is about to ask p for room. They may then let go of
@@ -74,7 +80,7 @@ func (p *Pool) oweLocked(j *job) {
 	switch q, free := p.queue, p.free; {
 	case free != nil && p.outranksLocked(j):
 		p.free = nil
-		p.assignLocked(free, entry{job: j}, started)
+		p.giveToFreeLocked(free, j)
 		return
 	case p.line.Len() > 0:
 	case free != nil:
@@ -82,7 +88,7 @@ func (p *Pool) oweLocked(j *job) {
 		p.free = nil
 		q.closeFastPaths()
 		if q.len == 0 {
-			p.assignLocked(free, entry{job: j}, started)
+			p.giveToFreeLocked(free, j)
 		} else {
 			p.enqueueLocked(entry{job: j})
 		}
@@ -92,6 +98,26 @@ func (p *Pool) oweLocked(j *job) {
 	}
 	p.joinLineLocked(j, true)
 	j.arrived(true)
+}
+
+func (p *Pool) giveToFreeLocked(free *runner, j *job) {
+	if p.mayStartLocked(j) {
+		p.assignLocked(free, entry{job: j}, started)
+	}
+}
+
+// mayStartLocked is asked before a task is given to a runner, and j is its job or
+// nil. If it reports false, the task has been set aside to wait for a token.
+func (p *Pool) mayStartLocked(j *job) bool { return j == nil || !j.has(paced) || p.takeTokensLocked(j) }
+
+// answerProbe tells a lane whether the pool that its wrapper now leads to is
+// running. It counts nothing: see probe, in route.go.
+func (p *Pool) answerProbe(t Task) error {
+	if p.ctl.state() != StateRunning {
+		return p.errShutdown
+	}
+	t.runLoose()
+	return nil
 }
 
 // outranksLocked reports whether j's priority takes it past a line that has no submitter in it.
@@ -173,7 +199,7 @@ func (r *runner) begin() {
 // lanes. If r polls, it lets those lanes send, innermost first, in time to
 // compete for r. It reports whether a lane made its next task out of j.
 func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
-	if polls && !p.queue.delayed {
+	if polls && !p.queue.delayed && p.next.Len() == 0 {
 		p.free = r
 	}
 	links := j.links
@@ -258,9 +284,11 @@ func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
 	case owes == e.listed:
 	case owes:
 		p.lanes.PushBack(e)
+		p.owingLanes.Add(1)
 		p.ctl.hold()
 	default:
 		p.lanes.Remove(e)
+		p.owingLanes.Add(-1)
 		p.pending.releases++
 	}
 	e.listed = owes

@@ -13,13 +13,16 @@ import (
 // from any goroutine. The first end wins, and each reports whether it changed anything.
 type Promise[T any] struct {
 	promisedFuture[T]
-	onCancel func() bool   // guarded by mu
-	turn     chan struct{} // full while onCancel is being called; nil if there never was one
+	turn chan struct{} // full while onCancel is being called; nil if there never was one
+
+	// Guarded by mu.
+	onCancel func() bool
+	canceler string // the goroutine that has the turn
 }
 
 // NewPromise returns a promise whose future is pending.
 //
-// [Future.Cancel] calls cancel, one call at a time, unless the future is done. If that returns true,
+// [Future.Cancel] calls cancel, one call at a time, unless the future is done or cancel has led to this call. If that returns true,
 // the future ends as by Drop([context.Canceled]). With a nil cancel, Cancel succeeds until
 // [Promise.Start]. [Future.Stop] is Cancel before Start, and does nothing after.
 func NewPromise[T any](cancel func() bool) *Promise[T] {
@@ -83,26 +86,36 @@ func (p *Promise[T]) cancel(err error, interrupt bool) bool {
 		}
 		return p.endAndUnlock(*new(T), err)
 	}
-	if p.onCancelIf(interrupt) == nil { // a callback of the future may be running in the turn
+	self := goroutineID()
+	if p.onCancelFor(self, interrupt) == nil { // a callback may be running in the turn
 		return false
 	}
 	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
-	onCancel := p.onCancelIf(interrupt)
+	defer func() { p.setCanceler(""); <-p.turn }()
+	onCancel := p.onCancelFor(self, interrupt)
+	p.setCanceler(self)
 	if onCancel == nil || !onCancel() {
 		return false
 	}
 	return p.Drop(err) || is(j.err, err) // onCancel may have dropped it itself
 }
 
-// onCancelIf returns onCancel, or nil if the future is done, or running and not to be interrupted.
-func (p *Promise[T]) onCancelIf(interrupt bool) func() bool {
+// onCancelFor returns onCancel for a goroutine to call. It returns nil if that
+// goroutine is calling it already, or the future is done, or is running and not to
+// be interrupted.
+func (p *Promise[T]) onCancelFor(goroutine string, interrupt bool) func() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !interrupt && p.future.job.isClaimed() {
+	if goroutine == p.canceler || !interrupt && p.future.job.isClaimed() {
 		return nil
 	}
 	return p.onCancel
+}
+
+func (p *Promise[T]) setCanceler(goroutine string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.canceler = goroutine
 }
 
 func (*Promise[T]) attempt() *job { return nil }
@@ -147,7 +160,9 @@ func (o *promisedFuture[T]) endAndUnlock(value T, err error) bool {
 	o.future.value, j.err = value, err
 	callbacks := j.publish()
 	o.mu.Unlock()
-	callAll(callbacks)
+	if callbacks != nil {
+		j.callBack(nil, callbacks)
+	}
 	return true
 }
 

@@ -1,7 +1,10 @@
 package executor
 
 import (
+	"cmp"
 	"context"
+
+	"github.com/executor/executor/internal/serial"
 )
 
 // A queued task whose context ends must give up its place. To watch every context
@@ -25,7 +28,7 @@ func (p *Pool) purgeLocked() (freed bool) {
 	q.watching = true
 	for _, j := range q.jobs(func(j *job) bool { return j.is(tied) }) {
 		if err := j.contextErr(); err != nil {
-			freed = p.evictLocked(j, canceled, err, 0)
+			freed = p.evictLocked(j, canceled, err, aside)
 		} else {
 			j.watch()
 		}
@@ -70,10 +73,50 @@ func (j *job) watchLocked(except <-chan struct{}) {
 }
 
 // ContextEnded implements watch.Target.
-func (j *job) ContextEnded() {
+func (j *job) ContextEnded(later *serial.Queues) {
 	// If the cancel finds the job claimed and it then waits again, it needs a new watch.
 	j.mu.Lock()
 	j.observers.Load().watch.Stop()
 	j.mu.Unlock()
-	j.checkContext()
+	j.noticeEnd(later)
+}
+
+// endOfContext returns the error of the context that j is tied to, or nil.
+func (j *job) endOfContext() error {
+	j.mu.Lock()
+	parent := j.parent
+	j.mu.Unlock()
+	if parent == nil || !j.is(tied) {
+		return nil
+	}
+	return parent.Err()
+}
+
+// checkContext cancels the job if its context has ended.
+func (j *job) checkContext() {
+	if err := j.endOfContext(); err != nil {
+		j.cancel(err)
+	}
+}
+
+// noticeEnd is checkContext for a goroutine that must neither run users' code nor
+// wait for it. That is left to later, which may be nil.
+func (j *job) noticeEnd(later *serial.Queues) {
+	err := j.endOfContext()
+	if err == nil {
+		return
+	}
+	o := j.leaveTo(cmp.Or(later, new(serial.Queues)))
+	o.noticing.Lock() // so that the loser of a race finds the job done
+	defer o.noticing.Unlock()
+	j.cancel(err)
+}
+
+// leaveTo has users' code for the job's cancellation run on later.
+func (j *job) leaveTo(later *serial.Queues) *observers {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	o := j.observersLocked()
+	o.elsewhere.Store(later)
+	return o
 }

@@ -170,7 +170,7 @@ func (q *Queue) push(e entry) {
 	}
 }
 
-// pop removes and claims the first task. There must be one.
+// pop removes the first task. There must be one. The caller moves its job.
 func (q *Queue) pop() entry {
 	var e entry
 	if q.order != nil {
@@ -179,9 +179,6 @@ func (q *Queue) pop() entry {
 		for e = q.fifo.Pop().take(); e.job != nil && !q.holds(e.job); e = q.fifo.Pop().take() {
 			q.dead--
 		}
-	}
-	if e.job != nil {
-		e.job.at.Store(&q.pool.running)
 	}
 	q.shrink(e.job)
 	return e

@@ -4,19 +4,15 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/heap"
 	"github.com/executor/executor/internal/tokens"
 )
 
 // A rate paces the lanes of a Limiter or a Keyed. The lanes' lock guards it.
-//
-// A lane sets a token aside when it sends a task, and spends it as the function is called. Until
-// then the token takes up room in the bucket. Were it spent at the send, a stalled pool would
-// collect tasks at the full rate, and start them all together.
 type rate struct {
 	tokens.Rate
 	unused tokens.Bucket // one that is never spent from, which a lane that has none copies
@@ -30,10 +26,14 @@ type rate struct {
 
 // A bucket is one lane's tokens.
 type bucket struct {
-	tokens.Bucket               // negative only after burst has been lowered below reserved
-	reserved      int           // how many are set aside
-	due           clock.Instant // the lane's key in rate.sleepers, or zero
-	index         int32
+	tokens.Bucket // negative only after burst has been lowered below the reserved tokens
+
+	tasks [gone]int         // how many tasks' tokens are in each state
+	aside fifo.List[*token] // those that are waiting, in order, and some that no longer are
+	waits [2]time.Duration  // how long the last two tasks took to reach a worker
+
+	due   clock.Instant // the lane's key in rate.sleepers, or zero
+	index int32
 }
 
 func (m *laneLimits) setRate(perSecond float64, burst int) error {
@@ -73,67 +73,25 @@ func (l *lane) hasTokenLocked() bool {
 		l.bucket = &bucket{Bucket: m.unused}
 	}
 	m.Fill(&l.bucket.Bucket, clock.Now())
-	return l.bucket.Tokens > l.bucket.reserved
+	return l.bucketAllowsLocked()
 }
 
-// A token is one that has been set aside for a task, and that task's link to it.
-type token struct {
-	*lane
-	link link
-	from *bucket
-	gone atomic.Bool // it has been spent or given back
+// bucketAllowsLocked is hasTokenLocked for a lane that has a bucket, without filling it.
+//
+// A direct lane whose tasks wait in the pool's queue also counts the tokens that
+// will form meanwhile. Otherwise a wait of 50 ms and a burst of 1 would cap every
+// rate at 20 a second. It keeps one slot for a task that is joined.
+func (l *lane) bucketAllowsLocked() bool {
+	b, coming := l.bucket, 0
+	if l.pool != nil && l.busy && l.active < l.width-1 {
+		coming = int(min(b.waits[0], b.waits[1], time.Second) / l.limits.Interval)
+	}
+	return b.Tokens > b.unspent()-coming
 }
 
-// reserveLocked sets a token aside for t, which the lane is about to send. It returns nil if the
-// lane has no rate. hasTokenLocked has just been true.
-func (l *lane) reserveLocked(t *Task) *token {
-	if l.bucket == nil {
-		return nil
-	}
-	k := &token{lane: l, from: l.bucket}
-	l.bucket.reserved++
-	if l.onWrapper {
-		k.spendLocked()
-		return nil
-	}
-	k.link = link{follower: k, next: t.links}
-	t.links = &k.link
-	t.job.marks |= paced
-	return k
-}
-
-func (k *token) note(e event, _ *Pool) {
-	switch {
-	case k.gone.Load():
-	case e == called:
-		k.mu.Lock()
-		k.spendLocked()
-		k.mu.Unlock()
-	case e >= finished:
-		k.mu.Lock()
-		k.giveBackLocked()
-		k.advanceAndUnlock()
-	}
-}
-
-func (k *token) spendLocked() {
-	b := k.from
-	k.giveBackLocked()
-	if b != k.bucket { // the rate has been turned off since
-		return
-	}
-	k.limits.Fill(&b.Bucket, clock.Now())
-	b.Tokens--
-	if b.due == 0 { // if the bucket was full, no token was on its way until now
-		k.setAlarmLocked()
-	}
-}
-
-// giveBackLocked undoes reserveLocked. k may be nil.
-func (k *token) giveBackLocked() {
-	if k != nil && !k.gone.Swap(true) {
-		k.from.reserved--
-	}
+// unspent returns how many tasks have been sent, and have yet to spend a token.
+func (b *bucket) unspent() int {
+	return b.tasks[wanted] + b.tasks[waiting] + b.tasks[offered] + b.tasks[reserved]
 }
 
 // tidyBucketLocked lets go of an idle lane's bucket once that is full, and otherwise sets the alarm.
@@ -144,7 +102,7 @@ func (l *lane) tidyBucketLocked(idle bool) {
 	if idle {
 		m.Fill(&b.Bucket, clock.Now())
 	}
-	if idle && b.Tokens == m.Burst && b.reserved == 0 {
+	if idle && b.Tokens == m.Burst && b.unspent() == 0 {
 		l.dropBucketLocked()
 	} else {
 		l.setAlarmLocked()
@@ -153,6 +111,7 @@ func (l *lane) tidyBucketLocked(idle bool) {
 
 func (l *lane) dropBucketLocked() {
 	l.sleepLocked(0)
+	l.offerLocked(Unbounded)
 	l.bucket = nil
 }
 
@@ -160,9 +119,11 @@ func (l *lane) dropBucketLocked() {
 func (l *lane) setAlarmLocked() {
 	b, m := l.bucket, l.limits
 	switch {
+	case b.hasWaiting() && b.toOffer() > 0:
+		l.sleepLocked(b.Since)
 	case b.Tokens == m.Burst:
 		l.sleepLocked(0)
-	case l.backlog.len() > 0 && b.Tokens <= b.reserved:
+	case b.hasWaiting(), l.backlog.len() > 0 && !l.bucketAllowsLocked():
 		l.sleepLocked(b.Since.Add(m.Interval))
 	case l.backlog.len()+l.active == 0 && l.forget != nil:
 		l.sleepLocked(m.When(b.Bucket, m.Burst))

@@ -109,6 +109,9 @@ func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
 	refusal := p.noRoomLocked(a.job)
 	b, ok := policy.(builtin)
 	switch j := a.job; {
+	case b == callerRuns && a.mode&noCaller != 0:
+		p.oweLocked(j)
+	case (!ok || b == callerRuns) && !p.mayStartLocked(j): // either may run it at once
 	case !ok:
 		return p.askPolicyLocked(a, policy)
 	case b == block:

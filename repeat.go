@@ -77,7 +77,7 @@ func (r *repeat) start(ctx context.Context, p *ScheduledPool, opts []RepeatOptio
 		j.kind |= byCalendar
 		r.consult()
 		if r.over && r.end == nil {
-			j.complete()
+			j.complete(nil)
 			return &r.ScheduledFuture
 		}
 		err = r.end
@@ -85,7 +85,7 @@ func (r *repeat) start(ctx context.Context, p *ScheduledPool, opts []RepeatOptio
 	if err == nil {
 		r.setDue()
 	}
-	j.submit(e, err)
+	j.submit(e, 0, err)
 	return &r.ScheduledFuture
 }
 
@@ -212,7 +212,7 @@ func (r *repeat) continueLocked(p *Pool) bool {
 		err = context.Canceled
 	}
 	if err != nil {
-		p.dropLocked(j, canceled, err, 0)
+		p.dropLocked(j, canceled, err, aside)
 	} else {
 		p.enqueueLocked(entry{job: j})
 	}

@@ -16,11 +16,13 @@ import (
 //
 // After each failure or refusal, again is given the attempt's number, counted from 1, and its error. It
 // returns how long to wait, and whether to go on; [Backoff] makes one. It is called on the goroutine that ends
-// the attempt, so it must not block, and if it panics the future fails with a [*PanicError]. It is never asked
+// the attempt, so it should be quick. If it panics, the future fails with a [*PanicError]. It is never asked
 // after a panic, [runtime.Goexit], [ErrInvalid], [ErrShutdown], [ErrStopped] or the end of ctx.
 //
-// If ctx ends or the future is cancelled between attempts, it is done at once, with an error that
-// matches both the context's and the last attempt's. No pool waits for a retry that is backing off:
+// If ctx ends or the future is cancelled, the error matches both the context's and that of the
+// last attempt that failed by itself. If the wait would last until ctx's deadline, the future fails
+// at once, with [context.DeadlineExceeded] and that error. Under [CallerRuns] only the first attempt
+// can run on the caller, and later ones wait for room. No pool waits for a retry that is backing off:
 // the next attempt gets ErrShutdown, joined with the last error. After [Future.Stop], a running
 // attempt is the last.
 //
@@ -38,7 +40,7 @@ func Retry[T any](ctx context.Context, e Executor, again func(attempt int, err e
 	if err != nil {
 		r.endAndUnlock(*new(T), err)
 	} else {
-		r.submitAndUnlock(ctx)
+		r.submitAndUnlock(ctx, 0)
 	}
 	return &r.future
 }
@@ -71,6 +73,7 @@ type retry[T any] struct {
 	exec     Executor
 	again    func(int, error) (time.Duration, bool)
 	fn       func(context.Context) (T, error)
+	pool     *Pool // where the last attempt ran, or nil
 	attempts int
 	last     error       // the previous attempt's
 	stopped  error       // why there is to be no further attempt
@@ -89,11 +92,12 @@ func (c placeless) Value(key any) any {
 }
 
 // submitAndUnlock makes the next attempt.
-func (r *retry[T]) submitAndUnlock(ctx context.Context) {
+func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 	e, fn, own := r.exec, r.fn, &r.future.job
 	f := new(valueCall[T]).init(ctx, func(ctx context.Context) (T, error) {
 		r.mu.Lock()
 		r.startLocked()
+		r.pool = taskContextOf(ctx).pool()
 		r.mu.Unlock()
 		return fn(ctx)
 	})
@@ -110,7 +114,7 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context) {
 			t.Drop(errAbandoned)
 		}
 	}()
-	f.job.submit(e, nil)
+	f.job.submit(e, mode, nil)
 	returned = true
 }
 
@@ -118,14 +122,14 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context) {
 func (r *retry[T]) judge(value T, err error) {
 	r.mu.Lock()
 	ctx, again, attempts := r.ctx, r.again, r.attempts
-	if err == nil || r.stopped != nil || ctx.Err() != nil || isFinal(err) {
+	if r.future.job.isDone() || err == nil || r.stopped != nil || ctx.Err() != nil || isFinal(err) {
 		r.endAndUnlock(value, r.withLastLocked(err))
 		return
 	}
 	r.last = err
 	r.current.Store(nil)
 	r.future.job.at.Store(nil)
-	p, _ := identify(r.exec)
+	p := cmp.Or(r.pool, lastPoolOf(r.exec))
 	r.mu.Unlock()
 
 	wait, goOn, crash := time.Duration(0), false, ErrGoexit
@@ -144,6 +148,10 @@ func (r *retry[T]) judge(value T, err error) {
 		r.endAndUnlock(value, err)
 		return
 	}
+	if deadline, ok := ctx.Deadline(); ok && wait >= time.Until(deadline) {
+		r.endAndUnlock(value, r.withLastLocked(context.DeadlineExceeded))
+		return
+	}
 	r.timer = time.AfterFunc(wait, r.resume)
 	r.mu.Unlock()
 	r.future.job.watch()
@@ -155,10 +163,14 @@ func isFinal(err error) bool {
 	return isCrash(err) || slices.ContainsFunc([]error{ErrInvalid, ErrShutdown, ErrStopped, errAbandoned}, matches)
 }
 
-// withLastLocked adds the previous attempt's error to that of one which never started.
+// withLastLocked adds the previous attempt's error to that of one which never
+// started, or was cut short.
 func (r *retry[T]) withLastLocked(err error) error {
+	if err == nil || r.last == nil {
+		return err
+	}
 	f := r.current.Load()
-	if ran := f != nil && f.job.final() != StatusNotRun; ran || r.last == nil {
+	if f != nil && f.job.final() != StatusNotRun && !isEndOf(r.ctx, err) && !isOrderly(err) {
 		return err
 	}
 	return fmt.Errorf("%w, after: %w", err, r.last)
@@ -171,7 +183,7 @@ func (r *retry[T]) resume() {
 		r.mu.Unlock()
 		return
 	}
-	r.submitAndUnlock(placeless{r.ctx})
+	r.submitAndUnlock(placeless{r.ctx}, noCaller)
 }
 
 func (r *retry[T]) cancel(err error, interrupt bool) bool {
@@ -182,8 +194,13 @@ func (r *retry[T]) cancel(err error, interrupt bool) bool {
 	}
 	r.stopped = err
 	r.mu.Unlock()
+	if later := r.future.job.elsewhere(); later != nil {
+		f.job.leaveTo(later)
+	}
 	ended := f.job.cancel(err)
-	if !ended && interrupt {
+	if f.job.isDone() {
+		r.judge(f.value, f.job.err) // the attempt's callback may have been left to another goroutine
+	} else if interrupt {
 		f.job.interrupt(endedByCancel)
 	}
 	return ended
@@ -201,5 +218,5 @@ func (r *retry[T]) done() {
 		r.timer.Stop()
 	}
 	r.current.Store(nil)
-	r.ctx, r.exec, r.again, r.fn, r.last, r.timer = nil, nil, nil, nil, nil, nil
+	r.ctx, r.exec, r.again, r.fn, r.last, r.timer, r.pool = nil, nil, nil, nil, nil, nil, nil
 }

@@ -1,7 +1,9 @@
 package executor
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 )
 
 // A route is a pool that a sender has reached.
@@ -10,6 +12,8 @@ type route struct {
 	entry   laneEntry // in the pool's list, so that ShutdownNow finds the lane
 	pending int       // tasks that wait there
 	held    bool      // the lane has a hold on the pool
+	left    int       // once the wrapper has moved on from the pool, how many earlier tasks the lane has yet to send
+	passed  bool      // the pool is shut down, and the wrapper has moved on
 	stopped bool      // the lane has been told that the pool has stopped
 }
 
@@ -55,8 +59,12 @@ func (r *route) hold(want bool) {
 	switch {
 	case want == r.held:
 	case want:
+		r.pool.owingLanes.Add(1)
 		r.pool.ctl.hold()
 	default:
+		if p := r.pool; p.owingLanes.Add(-1) == 0 && p.ctl.state() == StateShutdown {
+			go func() { p.lock(); p.unlock() }() // retires the idle workers, and so must not be under the lane's lock
+		}
 		r.pool.release()
 	}
 	r.held = want
@@ -75,20 +83,61 @@ func (s *sender) dropRoutes(drop func(*route) bool) {
 	})
 }
 
-// checkState returns the error for a task that would join the backlog after shutdown.
-// Behind a router, a pool that is owed nothing more does not close the lane for the others.
-func (s *sender) checkState(t Task) error {
-	open := func(r *route) bool { return r.pool.ctl.state() == StateRunning }
-	if slices.ContainsFunc(s.routes, open) {
-		s.dropRoutes(func(r *route) bool { return !r.held && !open(r) })
-	}
+// checkRoutesLocked returns the error for a task that would join the backlog after
+// shutdown. It goes by the pool that the wrapper chose last. Any other pool that is
+// shut down waits only for the tasks that were accepted before.
+func (l *lane) checkRoutesLocked(t Task) error {
+	s := l.sender
 	for _, r := range s.routes {
 		r.hold(true) // first, so that a pool that is seen to be running waits for t
-		if !open(r) && !t.keptBy(r.pool) {
+		switch {
+		case r.pool.ctl.state() == StateRunning, t.keptBy(r.pool):
+		case r.pool == s.latest:
 			return r.pool.errShutdown
+		case !r.passed:
+			r.passed, r.left = true, l.backlog.len()
 		}
 	}
 	return nil
+}
+
+// countSends notes that n tasks have left the backlog for the wrapper.
+func (s *sender) countSends(n int) {
+	for _, r := range s.routes {
+		r.left -= n
+	}
+}
+
+// needsProbeLocked reports whether a new task would be refused because the pool
+// that the wrapper chose last is shut down, though it may now choose another.
+func (l *lane) needsProbeLocked(m mode) bool {
+	s := l.sender
+	if s == nil || l.helper || m&kept != 0 || s.latest == nil || s.latest.ctl.state() == StateRunning {
+		return false
+	}
+	return l.active+l.backlog.len() > 0 && l.mustWaitLocked(m)
+}
+
+// probe returns the pool to which a wrapper would send a task with ctx, if that is
+// running, and otherwise nil. The real task cannot find out, since it must wait its
+// turn and pass through the wrapper once. So probe sends one that does nothing.
+func probe(ctx context.Context, wrapper Executor) *Pool {
+	var found prober
+	t := newDetached(plainTask{ctx: ctx, fn: func(context.Context) {}})
+	t.mode, t.links = probing, &link{follower: &found}
+	if wrapper.ExecuteTask(t) != nil {
+		return nil
+	}
+	return found.Load()
+}
+
+// A prober follows a probe.
+type prober struct{ atomic.Pointer[Pool] }
+
+func (f *prober) note(e event, p *Pool) {
+	if e == reached && p.ctl.state() == StateRunning {
+		f.Store(p)
+	}
 }
 
 // stopping reports whether ShutdownNow is on its way to drop the backlog.

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 	"runtime/pprof"
 
@@ -49,13 +50,24 @@ const (
 	outcomes
 )
 
+// newCaller returns a runner for a caller's goroutine, whose context is ctx. p may be nil.
+func newCaller(ctx context.Context, p *Pool) *runner {
+	both := &struct {
+		runner
+		env
+	}{runner{pool: p, onCaller: true, caller: ctx}, env{pool: p}}
+	both.runner.env = &both.env
+	return &both.runner
+}
+
 // runLoose runs a task that no pool has.
 func (t Task) runLoose() {
 	if !t.moveTo(nil, claimed) {
 		t.catchUp()
 		return
 	}
-	r := &runner{env: noEnv, task: entry{job: t.job}, untold: t.links, onCaller: true, caller: t.job.parent}
+	r := newCaller(t.job.parent, nil)
+	r.task.job, r.untold = t.job, t.links
 	r.serve(func() {})
 }
 
@@ -78,6 +90,7 @@ func (r *runner) serve(first func()) {
 
 // finish ends the task of a runner that is not a worker.
 func (r *runner) finish() {
+	defer func() { *r = runner{} }() // a context that the task has kept refers to r's env, and so keeps r
 	if r.pool != nil {
 		r.pool.finishOnCaller(r)
 		return
@@ -102,6 +115,10 @@ func (r *runner) perform() {
 	}
 	if r.onCaller {
 		place.flags.Or(offWorker)
+	}
+	if j != nil && j.links.hasSlot(anyLane) {
+		place.flags.Or(hasSlots)
+		r.env.slots = j.links
 	}
 	r.outcome, r.panicked = failure, false
 	inFunction := false
@@ -146,7 +163,7 @@ func (r *runner) contextFor(j *job) (place *taskContext, scope *tiedContext) {
 		if !j.is(tied) {
 			return r.contexts.nextDetached(valuesOf(j.parent), r.env), nil
 		}
-		scope = r.contexts.nextTied(j.parent, r.env)
+		scope = r.contexts.nextTied(parentFor(j.parent), r.env)
 		if j.run.CompareAndSwap(nil, scope) { // or Cancel has just made one
 			return &scope.taskContext, scope
 		}
@@ -203,15 +220,30 @@ func (r *runner) report() {
 	case r.err == nil:
 	case j == nil:
 		r.pool.handle(r.task.ctx, r.err)
-	case !j.body.fail(r.err) || r.panicked:
-		r.pool.handle(j.parent, r.err)
+	default:
+		// A helper's function that fails once it has been canceled is no news, even
+		// if its driver's error does not say that it was canceled.
+		level := slog.LevelError
+		if !r.panicked && j.contextErr() != nil {
+			level = slog.LevelDebug
+		}
+		if !j.body.fail(r.err) || r.panicked {
+			r.pool.handleAt(j.parent, level, r.err)
+		}
 	}
 }
 
 // skip is perform for a task that must not start after all.
 func (r *runner) skip(count outcome, err error) {
 	r.outcome, r.panicked, r.err = count, false, err
-	r.pool.reportUnrun(r.task.toJob(), err, hooked)
+	j := r.task.toJob()
+	if count == dropped && j.is(repeating) { // its worker's init has failed, which costs one run
+		j.body.(*repeat).began = clock.Now()
+		defer j.body.(*repeat).afterRun(r)
+		r.pool.notRun(r.pool.hooks, Task{job: j}, err)
+		return
+	}
+	r.pool.reportUnrun(j, err, hooked)
 }
 
 // protect calls f and turns a panic into a *PanicError. If f calls
@@ -231,9 +263,10 @@ func protect(f func() error) (err error) {
 // runOnCallerAndUnlock runs j, which is moving, on the calling goroutine: in lender's
 // place if there is one, and otherwise beside the workers.
 func (p *Pool) runOnCallerAndUnlock(caller context.Context, j *job, lender *taskContext) {
-	r := &runner{pool: p, env: &p.stateless, lender: lender, onCaller: true, caller: caller}
+	r := newCaller(caller, p)
+	r.lender = lender
 	if lender != nil {
-		r.env = lender.env
+		r.env.state = lender.env.state
 	}
 	p.assignLocked(r, entry{job: j}, started)
 	p.ctl.hold()
@@ -250,6 +283,6 @@ func (p *Pool) finishOnCaller(r *runner) {
 	}
 	p.runners.Remove(r)
 	p.onCaller--
-	p.returnPlaceLocked(r.lender)
+	r.lender.returnPlace()
 	p.unlock()
 }

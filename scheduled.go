@@ -66,6 +66,39 @@ func (f *ScheduledFuture[T]) Delay() time.Duration {
 	return clock.Instant(f.job.due.Load()).Since(clock.Now())
 }
 
+// These methods stand in for the promoted ones, which would dereference a nil f.
+
+// Get is [Future.Get].
+func (f *ScheduledFuture[T]) Get(ctx context.Context) (T, error) { return f.embedded().Get(ctx) }
+
+// Join is [Future.Join].
+func (f *ScheduledFuture[T]) Join(ctx context.Context) (T, error) { return f.embedded().Join(ctx) }
+
+// Done is [Future.Done].
+func (f *ScheduledFuture[T]) Done() <-chan struct{} { return f.embedded().Done() }
+
+// Err is [Future.Err].
+func (f *ScheduledFuture[T]) Err() error { return f.embedded().Err() }
+
+// Status is [Future.Status].
+func (f *ScheduledFuture[T]) Status() Status { return f.embedded().Status() }
+
+// Cancel is [Future.Cancel].
+func (f *ScheduledFuture[T]) Cancel() bool { return f.embedded().Cancel() }
+
+// Stop is [Future.Stop].
+func (f *ScheduledFuture[T]) Stop() bool { return f.embedded().Stop() }
+
+// OnDone is [Future.OnDone].
+func (f *ScheduledFuture[T]) OnDone(fn func(T, error)) { f.embedded().OnDone(fn) }
+
+func (f *ScheduledFuture[T]) embedded() *Future[T] {
+	if f == nil {
+		return nil
+	}
+	return f.Future
+}
+
 // Schedule is [Submit] for a task that is due after delay. Like any task with a
 // future it is tied to ctx, so to outlive a request it needs
 // [context.WithoutCancel].
@@ -78,7 +111,7 @@ func Schedule[T any](ctx context.Context, p *ScheduledPool, delay time.Duration,
 	s.job.kind |= scheduled
 	s.job.due.Store(int64(clock.Now().Add(delay)))
 	e := p.embedded()
-	s.job.submit(e, checkCall(ctx, e, fn != nil))
+	s.job.submit(e, 0, checkCall(ctx, e, fn != nil))
 	return &s.ScheduledFuture
 }
 

@@ -117,13 +117,13 @@ func (p *Pool) dropUndueLocked() {
 // takeAllLocked claims the tasks that wait in the pool, for ShutdownNow to settle.
 func (p *Pool) takeAllLocked() (jobs jobList) {
 	p.purgeLocked()
-	for p.queue.len > 0 {
-		e := p.queue.pop()
+	for p.next.Len()+p.queue.len > 0 {
+		e := p.takeLocked()
 		j := e.toJob()
 		p.claimLocked(j, dropped, p.errStopped, quiet)
 		jobs.PushBack(j)
 	}
-	for _, waiting := range []*jobList{&p.line, &p.policyJobs} {
+	for _, waiting := range []*jobList{&p.tokenless, &p.line, &p.policyJobs} {
 		for j := waiting.Front(); j != nil; j = waiting.Front() {
 			p.takeOutLocked(j, dropped, p.errStopped, quiet)
 			jobs.PushBack(j)

@@ -16,15 +16,16 @@ type Stats struct {
 	State     State
 	Core, Max int // for an adaptive pool, both are the size that it has now
 
-	Workers int // idle or active
-	Active  int // workers that have a task
+	Workers int // idle, active, or in a callback or their init
+	Active  int // workers that have a task, or that a task is waiting for
 	Largest int // the most workers there have ever been
 
 	Queued   int // tasks in the queue, more than Capacity only after that has been lowered
 	Capacity int // 0 for a synchronous queue; may be Unbounded
 
 	// Blocked is the tasks that wait for room: under Block, with a policy of your
-	// own, or sent by a busy helper, Limit or key.
+	// own, or sent by a busy helper, Limit or key. It also counts a task that has
+	// left the queue, and waits for a token or for a worker whose init succeeds.
 	Blocked int
 	// OnCaller is the tasks that are running on a caller's goroutine or in place.
 	OnCaller int
@@ -39,10 +40,10 @@ type Stats struct {
 	Panicked  uint64 // those of Failed that panicked or called Goexit
 	CallerRan uint64 // those of Succeeded and Failed that ran on a caller's goroutine or in place
 
-	// These two are outside the sum. They add up the [LimitStats] of the Limiters and keys
-	// that lead to the pool with no wrapper between.
-	Waiting int    // their tasks that have no slot yet
-	Limited uint64 // their Rejected
+	// These two are outside the sum. They count the Limiters, keys and helpers that
+	// lead to the pool with no wrapper between.
+	Waiting int    // the tasks that they hold back, but for a Map's items
+	Limited uint64 // the sum of their [LimitStats.Rejected]
 }
 
 type totals struct {
@@ -74,17 +75,18 @@ func (p *Pool) Stats() Stats {
 	if p.queue.extra != nil {
 		extra = 1
 	}
+	placedAway := min(p.next.Len(), p.away)
 	return Stats{
 		Name:      p.name,
 		State:     p.ctl.state(),
 		Core:      p.core,
 		Max:       p.max,
 		Workers:   p.ctl.workers(),
-		Active:    p.ctl.workers() - len(p.idle),
+		Active:    p.ctl.workers() - len(p.idle) - p.away + placedAway,
 		Largest:   p.largest,
 		Queued:    p.queue.len - extra,
 		Capacity:  p.queue.capacity,
-		Blocked:   p.line.Len() + extra + p.policyJobs.Len() + p.passing,
+		Blocked:   p.line.Len() + extra + p.policyJobs.Len() + p.passing + p.next.Len() - placedAway + p.tokenless.Len(),
 		OnCaller:  p.onCaller,
 		Submitted: t.submitted + p.queue.admitted,
 		Rejected:  t.ends[rejected],

@@ -36,13 +36,14 @@ func Stream[In, Out any](ctx context.Context, e Executor, window int, in iter.Se
 //
 //   - An error from the input skips fn, and is yielded in that item's place.
 //   - The input is read on a goroutine of its own, so a result is yielded as soon as it is ready,
-//     even while the input blocks. A panic in the input is raised again on the loop's goroutine.
+//     even while the input blocks. A panic in the input reaches the error handler with its stack, and
+//     is raised again on the loop's goroutine.
 //     After [runtime.Goexit] there, [ErrGoexit] is yielded and the stream ends.
 //   - However the loop ends, it does not wait for an input that is blocked. That input's next
 //     yield returns false. An input that watches ctx ends sooner, if you then cancel ctx.
 //
-// An earlier stage is such an input, so cancel ctx after leaving the loop. Inside a task, an earlier stage
-// may use that task's place, and its [WorkerState], while the loop's body runs.
+// An earlier stage is such an input, so cancel ctx after leaving the loop. Inside a task, what the
+// input runs in that task's place runs on the loop's goroutine, while the loop waits.
 func Pipe[In, Out any](ctx context.Context, e Executor, window int, in iter.Seq2[In, error], fn func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		return s.pipe(in, yield)
@@ -135,7 +136,7 @@ func (s *stream[In, Out]) add(in In, err error) {
 	}
 	if err != nil {
 		it.job.err = err
-		it.job.complete()
+		it.job.complete(nil)
 		return
 	}
 	s.submit(&it.job, nil)
@@ -208,6 +209,7 @@ func (s *stream[In, Out]) yieldEnd(yield func(Out, error) bool) bool {
 	s.crash = nil
 	s.mu.Unlock()
 	if p := panicOf(crash); p != nil {
+		s.settings.lastPool.Load().handle(s.ctx, crash) // which has the input's stack
 		panic(p.Value)
 	}
 	yield(*new(Out), cmp.Or(crash, s.ctx.Err()))
@@ -230,7 +232,7 @@ func (s *stream[In, Out]) firstIsDone() bool { return s.len > 0 && s.first.job.i
 // pipe yields the results of in, and reports whether it got to the end of that.
 func (s *stream[In, Out]) pipe(in iter.Seq2[In, error], yield func(Out, error) bool) bool {
 	s.listed, s.yielded = make(chan struct{}, 1), make(chan struct{}, 1)
-	go s.readAll(in)
+	go s.readAll(in, s.waiter.outermost())
 	for it := s.next(s.ctx.Done()); it != nil; it = s.next(s.ctx.Done()) {
 		if !s.yieldFirst(it, yield) {
 			return false
@@ -239,8 +241,10 @@ func (s *stream[In, Out]) pipe(in iter.Seq2[In, error], yield func(Out, error) b
 	return s.ctx.Err() == nil || s.yieldEnd(yield)
 }
 
-// readAll is the life of the goroutine that reads a pipe's input.
-func (s *stream[In, Out]) readAll(in iter.Seq2[In, error]) {
+// readAll is the life of the goroutine that reads a pipe's input. loop runs what
+// the input would run in place.
+func (s *stream[In, Out]) readAll(in iter.Seq2[In, error], loop *waiter) {
+	defer loop.standIn()()
 	crash := ErrGoexit
 	defer func() {
 		s.mu.Lock()

@@ -95,7 +95,7 @@ func (t Task) dropFrom(p *Pool, reason error) {
 // If that is refused, f is not called.
 //
 // The call comes after the task's place is freed and before its future is done,
-// latest added first, so f must not block. There is one exception: a task that
+// latest added first, so a slow f delays the future. There is one exception: a task that
 // is cancelled while an executor of your own holds it has its future done at
 // once, and f is called when that executor runs or drops it.
 //

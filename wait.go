@@ -3,8 +3,10 @@ package executor
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/serial"
 	"github.com/executor/executor/internal/watch"
 )
 
@@ -16,9 +18,13 @@ import (
 type observers struct {
 	done      chan struct{}
 	listeners list.List[listener, *listener]
-	callbacks *[]func()  // few jobs have any, and each in a long queue has observers
-	admitted  chan error // ends the wait of a submitter under Block
+	callbacks atomic.Pointer[[]func()] // few jobs have any, and each in a long queue has observers
+	admitted  chan error               // ends the wait of a submitter under Block
 	watch     watch.Watch
+
+	// For noticeEnd.
+	elsewhere atomic.Pointer[serial.Queues]
+	noticing  sync.Mutex
 }
 
 func (j *job) observersLocked() *observers {
@@ -59,8 +65,8 @@ func (j *job) publishLocked(final *location) (callbacks []func()) {
 		o.tell(j)
 		o.listeners = list.List[listener, *listener]{}
 	}
-	if o != nil && o.callbacks != nil {
-		callbacks, o.callbacks = *o.callbacks, nil
+	if o != nil && o.callbacks.Load() != nil {
+		callbacks = *o.callbacks.Swap(nil)
 	}
 	return callbacks
 }
@@ -203,11 +209,13 @@ func (j *job) wait(ctx context.Context, lend bool) bool {
 	var w *waiter
 	if lend && ctx.Err() == nil {
 		if lender := lenderOf(ctx); lender != nil {
-			lender.pool().lend(ctx, j, lender)
+			if lender.standsIn() == nil {
+				lender.pool().lend(ctx, j, lender)
+			}
 			if j.isDone() {
 				return true
 			}
-			w = newWaiter(ctx)
+			w = lender.newWaiter(ctx)
 			defer j.unlisten(w.add(j))
 		}
 	}

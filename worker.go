@@ -15,7 +15,7 @@ type worker struct {
 	// Guarded by Pool.mu.
 	wake      chan signal // made when it is first idle
 	idleSince clock.Instant
-	starting  bool // idle, but still in its init
+	initState
 
 	// Set under Pool.mu, for the wake-up that follows the unlock.
 	signal     signal
@@ -26,7 +26,6 @@ type worker struct {
 
 	// Its own.
 	step    step
-	initErr error
 	cleanup func()
 }
 
@@ -36,6 +35,7 @@ type signal uint8
 const (
 	start   signal = iota // it has no goroutine yet
 	runTask               // it has been assigned a task
+	runInit               // it is to call its init
 	lead                  // it stays idle, and waits for the pool's timer: see idle.go
 	exit                  // it has been retired
 )
@@ -46,25 +46,33 @@ const (
 type step uint8
 
 const (
-	stepInit   step = iota // call WithWorkerInit's function, if it was started with no task
-	stepReady              // deal with that function's failure
+	stepPause  step = iota // wait before another try at the init: see workerinit.go
+	stepInit               // call WithWorkerInit's function
+	stepReady              // deal with that function's result
 	stepPark               // wait, idle, for a task
 	stepRun                // run the task that it has been assigned
 	stepFinish             // end that task, and take the next
+	stepReturn             // take the next task, after the last one's callbacks
 	stepExit
 )
 
 // startLocked starts a worker with its first task.
 func (p *Pool) startLocked(e entry) {
-	w := p.newWorkerLocked(stepRun)
-	p.assignLocked(&w.runner, e, handed)
-	p.signalLocked(w, start)
+	switch {
+	case p.init != nil: // which may be slow, or fail, so any worker may take the task
+		p.putNextLocked(e)
+		p.startIdleLocked()
+	case p.mayStartLocked(e.job):
+		w := p.newWorkerLocked(stepRun)
+		p.assignLocked(&w.runner, e, handed)
+		p.signalLocked(w, start)
+	}
 }
 
 func (p *Pool) newWorkerLocked(first step) *worker {
 	w := &worker{runner: runner{pool: p}, step: first}
 	if p.init == nil {
-		w.env = &p.stateless
+		w.env = &env{pool: p}
 	}
 	p.ctl.addWorker()
 	p.largest = max(p.largest, p.ctl.workers())
@@ -79,11 +87,12 @@ func (w *worker) loop() {
 	pprof.SetGoroutineLabels(p.labels) // in place of those inherited from a submitter
 	for {
 		switch w.step {
+		case stepPause:
+			w.pause()
 		case stepInit:
 			w.step = stepReady
 			w.init()
 		case stepReady:
-			w.step = stepPark
 			w.ready()
 		case stepPark:
 			w.park()
@@ -92,9 +101,6 @@ func (w *worker) loop() {
 				w.continueCascade()
 			}
 			w.begin() // tells the task's lanes
-			if w.env == nil && w.initErr == nil {
-				w.init()
-			}
 			w.step = stepFinish
 			if w.initErr != nil {
 				w.skip(dropped, w.initErr)
@@ -110,6 +116,10 @@ func (w *worker) loop() {
 		case stepFinish:
 			p.mu.Lock() // not p.lock, which would close the submitters' fast path
 			w.finishAndUnlock()
+		case stepReturn:
+			p.mu.Lock()
+			p.away--
+			w.goOnAndUnlock(nil)
 		case stepExit:
 			return
 		}
@@ -124,26 +134,52 @@ func (w *worker) park() {
 		s = w.lead()
 	}
 	w.parked.Store(false)
-	w.step = stepRun
-	if s == exit {
+	switch s {
+	case runInit:
+		w.step = stepPause
+	case exit:
 		w.step = stepExit
+	default:
+		w.step = stepRun
 	}
 }
 
 // finishAndUnlock ends the worker's task. One critical section moves the totals,
 // frees the place, moves lanes on, takes the next task and admits a blocked
 // submitter, so that nobody can see a state in between.
+//
+// But if the task has callbacks, the worker is away until they have returned, and
+// takes its next task only then: see away.go.
 func (w *worker) finishAndUnlock() {
 	p := w.pool
 	if p.load != nil {
 		p.measureLocked(w)
 	}
-	stay := w.initErr == nil && p.ctl.workers() <= p.max
-	j := p.finishLocked(&w.runner, stay)
-	switch {
-	case !w.task.isZero(), stay && p.pollLocked(&w.runner): // a lane has given it a task, or the queue does
+	callsBack := w.task.job.hasCallbacks()
+	j := p.finishLocked(&w.runner, !callsBack && w.env != nil && w.staysLocked())
+	if j == nil || !callsBack {
+		w.goOnAndUnlock(j)
+		return
+	}
+	w.step = stepReturn
+	p.away++
+	p.settleLaterLocked(j)
+	p.unlock()
+}
+
+func (w *worker) staysLocked() bool { return w.initErr == nil && w.pool.ctl.workers() <= w.pool.max }
+
+// goOnAndUnlock has the worker take a task, become idle or retire. Then it settles
+// j, the worker's last task, unless that is nil.
+func (w *worker) goOnAndUnlock(j *job) {
+	p := w.pool
+	if w.env == nil {
+		w.setUnreadyLocked(true) // if a task has called Goexit, it needs its init again
+	}
+	switch stays := w.staysLocked(); {
+	case !w.task.isZero(), stays && !w.unready && p.pollLocked(&w.runner): // a lane has given it a task, or the queue does
 		w.step = stepRun
-	case stay:
+	case stays:
 		w.step = stepPark
 		w.contexts.end()
 		p.parkLocked(w)
@@ -159,16 +195,18 @@ func (w *worker) finishAndUnlock() {
 	case w.task.job == nil:
 		p.queue.openHead()
 	}
-	// The job is settled after the unlock, by flushAndUnlock. If all that it needs is
-	// to be completed, it is quicker to do that here.
-	if j != nil && p.callsUsersLocked(j) {
+	if j == nil {
+		p.flushAndUnlock()
+		return
+	}
+	j.ending |= aside // a callback may have been added just now, and the worker is no longer free for it
+	if p.pending.ended.Len() > 0 || !j.links.allDirectOn(p) {
 		p.settleLaterLocked(j)
-		j = nil
+		p.flushAndUnlock()
+		return
 	}
 	p.flushAndUnlock()
-	if j != nil {
-		j.complete()
-	}
+	j.complete(p) // which is all that settle would do, and quicker
 }
 
 // finishLocked counts the runner's task and frees its place. It returns the job, if
@@ -198,15 +236,25 @@ func (p *Pool) finishLocked(r *runner, polls bool) *job {
 
 // pollLocked gives r the next task, if one is ready.
 func (p *Pool) pollLocked(r *runner) bool {
-	if !p.queue.ready() {
-		return false
+	for p.next.Len() > 0 || p.queue.ready() {
+		if e := p.takeLocked(); p.mayStartLocked(e.job) {
+			p.assignLocked(r, e, started)
+			return true
+		}
 	}
-	p.assignLocked(r, p.takeLocked(), started)
-	return true
+	return false
 }
 
-// takeLocked takes the first task out of the queue, for a worker.
+// takeLocked takes the task that is to run next. There must be one.
 func (p *Pool) takeLocked() entry {
+	if p.next.Len() > 0 {
+		return entry{job: p.removeNextLocked(p.next.Front())}
+	}
+	return p.popLocked()
+}
+
+// popLocked takes the first task out of the queue, for a worker.
+func (p *Pool) popLocked() entry {
 	if p.load != nil {
 		p.load.moved = p.load.time()
 	}
@@ -224,9 +272,7 @@ func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	if j == nil {
 		return
 	}
-	if j.at.Load() != &p.running {
-		j.at.Store(&p.running)
-	}
+	j.at.Store(&p.running)
 	if j.is(repeating) {
 		p.queue.reserved++
 	}
@@ -235,15 +281,10 @@ func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	}
 }
 
-// callsUsersLocked reports whether users' code may run between now and the moment at
-// which j, which has finished, is done.
-func (p *Pool) callsUsersLocked(j *job) bool {
-	return p.pending.ended.Len() > 0 || !j.links.allDirectOn(p)
-}
-
 // retireLocked takes a worker that is neither idle nor busy out of the pool.
 func (p *Pool) retireLocked(w *worker) {
 	p.queue.closeFastPaths()
+	w.setUnreadyLocked(false)
 	p.runners.Remove(&w.runner)
 	p.ctl.retireWorker()
 }

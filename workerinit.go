@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/executor/executor/internal/clock"
 )
 
 // WithWorkerInit gives each worker state of its own, which tasks get from
@@ -12,11 +15,15 @@ import (
 // goroutine as that ends, and before the pool terminates. Both run again if a
 // task ends the goroutine with [runtime.Goexit].
 //
-// If init fails, panics or calls Goexit, the task that the worker would have run
-// is dropped with that error, and the next task tries a new worker. With no such
-// task the error goes to the error handler, as does a panic in cleanup. Both run
-// under no lock and may call the pool. While init blocks, its worker counts
-// towards the pool's size and its first task waits.
+// A worker that cannot start costs the pool only that worker. While its init is
+// slow, the task that it was started for can be canceled, and goes to any worker
+// that is free first. If init fails, panics or calls Goexit, the error handler is
+// told, the task waits for another worker, and init is tried again after a pause
+// of up to a second. Only if no worker's init has succeeded is the task dropped
+// with that error; a repeating task then loses one run.
+//
+// init and cleanup run under no lock and may call the pool. A panic in cleanup goes
+// to the error handler.
 func WithWorkerInit(init func(context.Context) (state any, cleanup func(), err error)) Option {
 	return setNotNil("the worker init function", init != nil, func(c *config) { c.init = init })
 }
@@ -34,6 +41,97 @@ func WorkerState(ctx context.Context) any {
 	return nil
 }
 
+// inits counts a pool's workers that have no state yet. Pool.mu guards it.
+type inits struct {
+	unready  int     // all of them, idle ones too
+	starting int     // those that are away: in their init, or in the pause before it
+	firstTry int     // those of starting that have never failed
+	pauses   *pauses // nil unless a worker may be in its pause
+}
+
+// pauses ends the pause of every worker that is in one.
+type pauses struct {
+	ended    chan struct{}
+	hopeless bool // each is to drop a task, and not try again
+}
+
+// initState is where a worker is with its init. Pool.mu guards it, while the
+// worker is not in its init.
+type initState struct {
+	unready  bool
+	initErr  error // of the try that has just ended; a worker that keeps it drops its task and retires
+	lastErr  error // of the last try
+	unheard  bool  // the handler has yet to be told of lastErr
+	failures int   // in a row
+	retryAt  clock.Instant
+	pauses   *pauses // of the pause that it is about to begin
+}
+
+func (w *worker) setUnreadyLocked(unready bool) {
+	switch {
+	case unready == w.unready:
+	case unready:
+		w.pool.unready++
+	default:
+		w.pool.unready--
+	}
+	w.unready = unready
+}
+
+func (p *Pool) hasHealthyWorkerLocked() bool { return p.ctl.workers() > p.unready }
+
+// leaveForInitLocked notes that w is about to call its init, after a pause if
+// that has failed before.
+func (w *worker) leaveForInitLocked() {
+	p := w.pool
+	p.away++
+	p.starting++
+	w.pauses = nil
+	switch {
+	case w.failures == 0:
+		p.firstTry++
+	case w.retryAt > clock.Now():
+		if p.pauses == nil {
+			p.pauses = &pauses{ended: make(chan struct{})}
+		}
+		w.pauses = p.pauses
+	}
+}
+
+func (w *worker) returnFromInitLocked() {
+	w.pool.away--
+	w.pool.starting--
+}
+
+func (p *Pool) endPausesLocked(hopeless bool) {
+	if p.pauses != nil {
+		p.pauses.hopeless = hopeless
+		close(p.pauses.ended)
+		p.pauses = nil
+	}
+}
+
+// pause waits until the worker may try its init again, or has no reason to.
+func (w *worker) pause() {
+	p, pauses := w.pool, w.pauses
+	w.step = stepInit
+	if pauses == nil {
+		return
+	}
+	select {
+	case <-time.After(w.retryAt.Since(clock.Now())):
+	case <-pauses.ended:
+	}
+	p.lock()
+	if w.retryAt <= clock.Now() && p.next.Len() >= p.starting {
+		w.reportLocked()
+		p.unlock()
+		return
+	}
+	w.returnFromInitLocked()
+	w.afterFailureAndUnlock(pauses.hopeless)
+}
+
 // init makes the worker's state, which belongs to the current goroutine.
 func (w *worker) init() {
 	p := w.pool
@@ -43,12 +141,12 @@ func (w *worker) init() {
 			w.initErr = p.named(fmt.Errorf("executor: worker init: %w", err))
 		}
 	}()
-	ctx := &new(singleContext).init(context.Background(), &p.stateless).taskContext
+	ctx := &new(singleContext).init(context.Background(), &env{pool: p}).taskContext
 	ctx.flags.Store(placeClosed)
 	err = protect(func() error {
 		state, cleanup, err := p.init(ctx)
 		if err == nil {
-			w.env, w.cleanup = &env{p, state}, cleanup
+			w.env, w.cleanup = &env{pool: p, state: state}, cleanup
 		}
 		return err
 	})
@@ -70,20 +168,68 @@ func (w *worker) cleanUp() {
 	err = protect(func() error { cleanup(); return nil })
 }
 
-// ready follows the init of a worker that was started idle. If that failed and
-// there is no task to drop for it, the worker goes. But a replacement would be
-// started at once for the last one that waits on timers, so that one stays, and
-// tries again when a task is due.
+// ready follows the init.
 func (w *worker) ready() {
 	p := w.pool
 	p.lock()
-	w.starting = false
-	if w.initErr != nil && w.task.isZero() {
-		p.reportLocked(w.initErr)
-		w.initErr = nil
-		if i := slices.Index(p.idle, w); i >= 0 && !p.keepsTimersLocked() {
-			p.retireIdleLocked(i)
+	w.returnFromInitLocked()
+	if w.failures == 0 {
+		p.firstTry--
+	}
+	if w.initErr == nil {
+		w.setUnreadyLocked(false)
+		w.initState = initState{}
+		w.goOnAndUnlock(nil)
+		return
+	}
+	w.failures++
+	w.lastErr, w.initErr, w.unheard = w.initErr, nil, true
+	w.retryAt = clock.Now().Add(min(10*time.Millisecond<<min(w.failures-1, 7), time.Second))
+	// To be turned down is quicker than to connect, so in a cold pool the first
+	// to finish is often the one that fails. It gives the others one chance.
+	hopeless := !p.hasHealthyWorkerLocked() && (p.firstTry == 0 || w.failures > 1)
+	if hopeless {
+		w.retryAt = clock.Now()
+		p.endPausesLocked(true)
+	}
+	w.afterFailureAndUnlock(hopeless)
+}
+
+// afterFailureAndUnlock has a worker whose init has failed drop a task, try again,
+// become idle or retire.
+func (w *worker) afterFailureAndUnlock(hopeless bool) {
+	p := w.pool
+	if hopeless && p.next.Len() == 0 && p.queue.ready() {
+		p.putNextLocked(p.popLocked())
+	}
+	switch {
+	case hopeless && p.next.Len() > 0:
+		w.step, w.initErr = stepRun, w.lastErr
+		p.assignLocked(&w.runner, p.takeLocked(), started)
+	case p.next.Len() > p.starting:
+		if p.hasHealthyWorkerLocked() {
+			w.reportLocked()
+		} // otherwise the error may yet be a task's
+		w.step = stepPause
+		w.leaveForInitLocked()
+	default:
+		w.reportLocked()
+		w.step = stepPark
+		p.parkLocked(w)
+		// It stays beside a healthy worker, or each task would start another in its
+		// place. So would a timer, if it is the last that can wait for one.
+		if !p.hasHealthyWorkerLocked() && !p.keepsTimersLocked() {
+			p.retireIdleLocked(slices.Index(p.idle, w))
 		}
 	}
 	p.unlock()
+}
+
+// reportLocked tells the handler of the last failure, once, unless ShutdownNow caused it.
+func (w *worker) reportLocked() {
+	stopped := w.pool.ctl.state() == StateStopped && isOrderly(w.lastErr)
+	if w.unheard && !stopped {
+		w.pool.reportLocked(w.lastErr)
+	}
+	w.unheard = false
 }

@@ -78,10 +78,11 @@ func (l *lane) balanceWrappedLocked() {
 		go l.sendAll()
 	}
 	owes := l.tidyLocked()
-	if !owes && l.active == 0 && s.calls == 0 {
+	idle := !owes && l.active == 0 && s.calls == 0
+	if idle {
 		s.resume()
-		s.dropRoutes(func(*route) bool { return true })
 	}
+	s.dropRoutes(func(r *route) bool { return idle || r.passed && r.left <= 0 && s.inTransit == 0 })
 	for _, r := range s.routes {
 		r.hold(owes || s.calls+s.inTransit > 0)
 	}
@@ -102,6 +103,7 @@ func (l *lane) sendAll() {
 
 func (l *lane) sendAllLocked() {
 	for l.hasNextLocked() && l.mayCallLocked() {
+		l.sender.countSends(1)
 		_ = l.callLocked(l.nextLocked(nil, nil), true) // a refusal ends the task
 	}
 }
@@ -165,7 +167,7 @@ func (sub *submission) putBack(t Task, refusal error, accepted bool) error {
 	l.mu.Lock()
 	defer l.unlock()
 	if !accepted {
-		if err := s.checkState(t); err != nil {
+		if err := l.checkRoutesLocked(t); err != nil {
 			return err
 		}
 	}
@@ -176,6 +178,7 @@ func (sub *submission) putBack(t Task, refusal error, accepted bool) error {
 	sub.ended = true
 	l.countLocked(-1, 0)
 	l.backlog.pushFront(t.job)
+	s.countSends(-1)
 	l.countLocked(0, 1)
 	t.job.arrived(true)
 	s.resume()

@@ -52,7 +52,7 @@ func newMetrics(meter metric.Meter) *metrics {
 		queued:    size("executor.queued_tasks", "{task}", "Tasks in the queue."),
 		capacity:  size("executor.queue_capacity", "{task}", "Tasks that the queue can hold; absent if unbounded."),
 		blocked:   size("executor.blocked_tasks", "{task}", "Tasks that wait for room in the pool."),
-		waiting:   size("executor.waiting_tasks", "{task}", "Tasks that wait for a slot in a Limiter or key on the pool."),
+		waiting:   size("executor.waiting_tasks", "{task}", "Tasks that wait in a Limiter, key or helper on the pool."),
 		submitted: total("executor.tasks.submitted", "Tasks submitted, with each repetition."),
 		ended:     total("executor.tasks.ended", "Tasks that have ended, by outcome."),
 		panicked:  total("executor.tasks.panicked", "Failed tasks that panicked or called Goexit."),

@@ -17,7 +17,7 @@ var (
 	queued   = newDesc("executor_queued_tasks", "Tasks in the queue.")
 	capacity = newDesc("executor_queue_capacity", "Tasks that the queue can hold; +Inf if unbounded.")
 	blocked  = newDesc("executor_blocked_tasks", "Tasks that wait for room in the pool.")
-	waiting  = newDesc("executor_waiting_tasks", "Tasks that wait for a slot in a Limiter or key on the pool.")
+	waiting  = newDesc("executor_waiting_tasks", "Tasks that wait in a Limiter, key or helper on the pool.")
 
 	submitted = newDesc("executor_tasks_submitted_total", "Tasks submitted, with each repetition.")
 	ended     = newDesc("executor_tasks_ended_total", "Tasks that have ended, by outcome.", "outcome")

@@ -264,3 +264,56 @@ func TestAKeyThatWasOnlyRefusedOrWaitedForIsForgotten(t *testing.T) {
 		runtime.KeepAlive(k)
 	})
 }
+
+func TestBusyHelpersAndLimitersKeepToTheTotalAndTakeTurns(t *testing.T) {
+	forEach(t, wide(), func(t *testing.T, h helper) {
+		p := newPool(t, 200, 200)
+		k := executor.NewKeyed[int](p.Pool, 8, executor.Unbounded)
+		k.SetBlocking(true)
+		require.NoError(t, k.SetTotal(16))
+		var running gauge
+		var all []<-chan error
+		for key := range 16 {
+			all = append(all, h.start(bg, k.For(key), 100, func(context.Context, int) (int, error) {
+				defer running.enter()()
+				time.Sleep(time.Second)
+				return 0, nil
+			}))
+		}
+		time.Sleep(10 * time.Second)
+		assert.LessOrEqual(t, took(func() { inside(t, k.For(99), nothing) }), 2*time.Second, "a blocked submitter has its turn")
+		assert.Zero(t, k.Stats().Blocked)
+		assert.InDelta(t, 89*time.Second, took(func() {
+			for _, done := range all {
+				assert.NoError(t, <-done)
+			}
+		}), float64(3*time.Second))
+		assert.Equal(t, 16, running.peak())
+		synctest.Wait()
+		assert.Equal(t, executor.LimitStats{}, k.Stats())
+	})
+}
+
+func TestAHelperThatWaitsForTheTotalEndsWithItsContextOrThePool(t *testing.T) {
+	forEach(t, map[string]bool{"context": false, "ShutdownNow": true}, func(t *testing.T, stop bool) {
+		p := newPool(t, 8, 8)
+		k := executor.NewKeyed[int](p.Pool, 8, 8)
+		require.NoError(t, k.SetTotal(2))
+		ctx, cancel := context.WithCancel(bg)
+		defer cancel()
+		occupy(t, k.For(0), 1)
+		done := wide()["Map"].start(ctx, k.For(1), 9, sleeps(time.Second))
+		require.NoError(t, k.SetTotal(1))
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 1, p.settled().Succeeded)
+		if stop {
+			p.ShutdownNow()
+			assert.ErrorIs(t, <-done, executor.ErrStopped)
+			return
+		}
+		cancel()
+		assert.ErrorIs(t, <-done, context.Canceled)
+		require.NoError(t, k.SetTotal(2))
+		assert.NoError(t, k.For(1).Execute(bg, nothing), "it has left the line")
+	})
+}

@@ -354,3 +354,34 @@ func TestStopIsNotMissedAsARepeatingTaskGoesBackToTheQueue(t *testing.T) {
 		assert.Len(t, runs.all(), 1)
 	})
 }
+
+func TestANilOrZeroFutureSaysHowToMakeOne(t *testing.T) {
+	type future interface {
+		Get(context.Context) (int, error)
+		Join(context.Context) (int, error)
+		Err() error
+		Done() <-chan struct{}
+		Status() executor.Status
+		Cancel() bool
+		Stop() bool
+		OnDone(func(int, error))
+	}
+	var errs []error
+	for _, f := range []future{(*executor.Future[int])(nil), new(executor.Future[int]), (*executor.ScheduledFuture[int])(nil), new(executor.ScheduledFuture[int])} {
+		errs = append(errs, errOf(f.Get(endedCtx())), errOf(f.Join(endedCtx())), f.Err())
+		for _, call := range []func(){func() { f.Done() }, func() { f.Status() }, func() { f.Cancel() }, func() { f.Stop() }, func() { f.OnDone(func(int, error) {}) }} {
+			errs = append(errs, recovered(call))
+		}
+		if s, ok := f.(*executor.ScheduledFuture[int]); ok {
+			errs = append(errs, recovered(func() { s.Delay() }))
+		}
+	}
+	for _, f := range []*executor.Future[int]{nil, {}} {
+		_, yielded := collect(executor.AsCompleted(endedCtx(), f))
+		errs = append(errs, yielded[0])
+	}
+	for i, err := range errs {
+		assert.ErrorIs(t, err, executor.ErrInvalid, i)
+		assert.ErrorContains(t, err, "Submit", i)
+	}
+}

@@ -210,8 +210,9 @@ func (tw *twin) step() {
 		tw.same("Prestart", m.prestart(n), p.Prestart(n))
 	case op < 63:
 		// A blocked timer starts a worker and then waits for any, so which one it gets
-		// would be a race with that worker's init. The stress test covers this.
-		m.initFails = m.hasInit && !m.initFails && (!m.delayed || m.policy != executor.Block)
+		// would be a race with that worker's init. The stress test covers this, and
+		// workerinit_test.go an init that fails beside a healthy worker.
+		m.initFails = m.hasInit && !m.initFails && m.workers() == 0 && (!m.delayed || m.policy != executor.Block)
 		tw.say("init fails: %t", m.initFails)
 		tw.initFails.Store(m.initFails)
 	default:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -186,4 +187,18 @@ func TestAGroupsLimitOfZeroPanicsAndChangesNothing(t *testing.T) {
 	assert.ErrorIs(t, recovered(func() { new(executor.Group).SetLimit(1) }), executor.ErrInvalid)
 	g.Go(succeed)
 	assert.NoError(t, g.Wait())
+}
+
+func TestWaitingCountsWhatADirectHelperHoldsBack(t *testing.T) {
+	forEach(t, fanOutsOf(1000), func(t *testing.T, h helper) {
+		p := newPool(t, 2, 2, room(8))
+		done := h.start(bg, p.Pool, 1000, sleeps(time.Second))
+		if s := p.settled(); strings.HasSuffix(t.Name(), "Map") {
+			assert.Zero(t, s.Waiting)
+		} else {
+			assert.Equal(t, 1000, s.Waiting+int(s.Submitted))
+		}
+		assert.NoError(t, <-done)
+		assert.Zero(t, p.settled().Waiting)
+	})
 }

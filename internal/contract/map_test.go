@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"testing"
@@ -183,4 +184,32 @@ func TestMapNoticesAContextThatEndsWhileAnItemIsBeingSubmitted(t *testing.T) {
 		_, err := executor.Map(ctx, keepsTheSecond, 2, indexes(3), func(ctx context.Context, _ int) (int, error) { return 0, untilEnd(ctx) })
 		assert.ErrorIs(t, err, context.Canceled)
 	})
+}
+
+func TestTheErrorsOfFunctionsThatAHelperHasCanceledAreLoggedAtDebugLevel(t *testing.T) {
+	for _, name := range []string{"Map", "Group"} {
+		bubble(t, name, func(t *testing.T) {
+			lines, h := captureLog(t), fanOutsOf(17)[name]
+			fn := func(ctx context.Context, i int) (int, error) {
+				if i == 0 {
+					time.Sleep(ms)
+					return 0, errBoom
+				}
+				<-ctx.Done()
+				if i == 16 {
+					panic(errCrash)
+				}
+				return 0, errors.New("driver: bad connection")
+			}
+			p := executor.NewFixedPool(17)
+			defer p.Close()
+			assert.ErrorIs(t, h.run(bg, p, 17, fn)[0], errBoom)
+			require.Len(t, lines(), 1)
+			assert.Contains(t, lines()[0], "panic")
+
+			handled := newPool(t, 17, 17)
+			h.run(bg, handled, 17, fn)
+			assert.Len(t, handled.reports.all(), 16)
+		})
+	}
 }

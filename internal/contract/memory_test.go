@@ -420,3 +420,60 @@ func TestAnItemsContextEndsWithItIfItAskedForDone(t *testing.T) {
 		}
 	})
 }
+
+func TestATaskThatSubmitsItselfWithoutCancelKeepsNoChainOfContexts(t *testing.T) {
+	type submit = func(ctx context.Context, p *executor.ScheduledPool, run int, fn func(context.Context) error)
+	tied := func(ctx context.Context, p *executor.ScheduledPool, _ int, fn func(context.Context) error) {
+		executor.Go(context.WithoutCancel(ctx), p, fn)
+	}
+	detached := func(ctx context.Context, p *executor.ScheduledPool, _ int, fn func(context.Context) error) {
+		_ = p.Execute(ctx, func(ctx context.Context) { _ = fn(ctx) })
+	}
+	forEach(t, map[string]submit{
+		"Go": tied,
+		"Schedule": func(ctx context.Context, p *executor.ScheduledPool, _ int, fn func(context.Context) error) {
+			executor.Schedule(context.WithoutCancel(ctx), p, ms, func(ctx context.Context) (int, error) { return 0, fn(ctx) })
+		},
+		"a wrapper": func(ctx context.Context, p *executor.ScheduledPool, _ int, fn func(context.Context) error) {
+			executor.Go(context.WithoutCancel(ctx), wrapped(p), fn)
+		},
+		"Retry": func(ctx context.Context, p *executor.ScheduledPool, _ int, fn func(context.Context) error) {
+			attempts := 0
+			executor.Retry(context.WithoutCancel(ctx), p, executor.Backoff(2, 0, 0), func(ctx context.Context) (int, error) {
+				if attempts++; attempts == 1 {
+					return 0, errBoom
+				}
+				return 0, fn(ctx)
+			})
+		},
+		"Execute": func(ctx context.Context, p *executor.ScheduledPool, run int, fn func(context.Context) error) {
+			detached(context.WithoutCancel(ctx), p, run, fn)
+		},
+		"Execute and Go in turn": func(ctx context.Context, p *executor.ScheduledPool, run int, fn func(context.Context) error) {
+			if run%2 == 0 {
+				detached(ctx, p, run, fn)
+			} else {
+				executor.Go(ctx, p, fn)
+			}
+		},
+	}, func(t *testing.T, again submit) {
+		c, grown := newClock(t, 1), make(chan int)
+		request, hangUp := context.WithTimeout(context.WithValue(bg, key{}, "kept"), time.Hour)
+		hangUp()
+		heap, runs := heapInUse(), 0
+		var run func(context.Context) error
+		run = func(ctx context.Context) error {
+			if runs++; runs < 10_000 {
+				again(ctx, c.sched, runs, run)
+				return nil
+			}
+			_, hasDeadline := ctx.Deadline()
+			assert.Equal(t, []any{"kept", nil, nil, false}, []any{ctx.Value(key{}), ctx.Err(), context.Cause(ctx), hasDeadline})
+			grown <- heapInUse() - heap
+			runtime.KeepAlive(ctx)
+			return nil
+		}
+		detached(request, c.sched, 0, run)
+		assert.Less(t, <-grown, slack)
+	})
+}

@@ -327,7 +327,10 @@ func (m *model) settle() {
 		case failed >= 0:
 			t := m.busy[failed].task
 			m.release(t)
-			m.end(t, &m.Dropped, errInit)
+			if m.end(t, &m.Dropped, errInit); t.repeats() {
+				t.began = m.now
+				m.repeat(t)
+			}
 		case starting >= 0:
 			w := m.idle[starting]
 			if w.starting, w.needsInit = false, m.initFails; w.needsInit && !m.keepsTimers() {

@@ -180,3 +180,15 @@ func TestADoneFutureKeepsNothingThatItsFunctionsCaptured(t *testing.T) {
 		runtime.KeepAlive(f)
 	})
 }
+
+func TestACancelThatComesBackToItsOwnPromiseReturns(t *testing.T) {
+	for name, again := range map[string]func(*executor.Future[int]) bool{"Cancel": (*executor.Future[int]).Cancel, "Stop": (*executor.Future[int]).Stop} {
+		bubble(t, name, func(t *testing.T) {
+			upstream := executor.NewPromise[int](nil).Future()
+			f := executor.NewPromise[int](upstream.Cancel).Future()
+			upstream.OnDone(func(int, error) { assert.False(t, again(f)) })
+			assert.True(t, f.Cancel())
+			assertNotRun(t, f, context.Canceled)
+		})
+	}
+}

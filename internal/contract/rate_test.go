@@ -416,3 +416,29 @@ func TestKeysWhoseWrapperBlocksDoNotKeepOthersFromTheirTokens(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 	})
 }
+
+func TestARateIsKeptUpThoughTasksWaitInASharedQueue(t *testing.T) {
+	forEach(t, limiters, func(t *testing.T, build makeLimiter) {
+		p, starts := newPool(t, 4, 4, room(executor.Unbounded)), newStopwatch()
+		var other func(context.Context)
+		other = func(context.Context) { time.Sleep(time.Duration(1+rand.IntN(3)) * ms); _ = p.Execute(bg, other) }
+		for range 104 { // so a task waits 50 ms
+			require.NoError(t, p.Execute(bg, other))
+		}
+		l := build(p.Pool, 100, executor.Unbounded)
+		require.NoError(t, l.SetRate(100, 1))
+		starts.submit(t, l.exec, 1000)
+		time.Sleep(5 * time.Second)
+		at := starts.all()
+		assert.Greater(t, len(at), 400)
+		for i := 1; i < len(at); i++ {
+			require.GreaterOrEqual(t, at[i]-at[i-1], 10)
+		}
+		require.NoError(t, l.SetRate(1e-3, 1))
+		time.Sleep(time.Second)
+		assert.NotZero(t, p.stats().Blocked, "those that were on their way wait, with no worker")
+		require.NoError(t, l.SetRate(math.Inf(1), 1))
+		require.NoError(t, p.Close())
+		assert.Len(t, starts.all(), 1000)
+	})
+}

@@ -163,8 +163,8 @@ func TestARetryThatIsEndedWhileItWaitsIsDoneAtOnceWithBothErrors(t *testing.T) {
 
 func TestTheEndOfItsContextReachesARetryThatWasLastLookedAtWhileItRan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(bg, time.Minute)
-		defer cancel()
+		ctx, cancel := context.WithCancel(bg)
+		time.AfterFunc(time.Minute, cancel)
 		f := executor.Retry(ctx, newPool(t, 1, 1).Pool, always(time.Hour), func(context.Context) (int, error) { time.Sleep(time.Second); return 0, errBoom })
 		synctest.Wait()
 		start := time.Now()
@@ -285,4 +285,82 @@ func TestBackoffWaitsBetweenHalfAndAllOfADoublingTime(t *testing.T) {
 	assert.Greater(t, wait, 100*365*24*time.Hour)
 	wait, _ = executor.Backoff(99, 0, 0)(70, errBoom)
 	assert.Zero(t, wait)
+}
+
+func TestARetryDoesNotWaitForAnAttemptThatItsDeadlineRulesOut(t *testing.T) {
+	forEach(t, map[string]time.Duration{"at": time.Second, "after": time.Hour, "for ever": forever}, func(t *testing.T, wait time.Duration) {
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		f := executor.Retry(ctx, newPool(t, 1, 1), func(int, error) (time.Duration, bool) { return wait, true },
+			func(context.Context) (int, error) { return 0, errBoom })
+		assert.Zero(t, took(func() { <-f.Done() }))
+		assert.ErrorIs(t, f.Err(), context.DeadlineExceeded)
+		assert.ErrorIs(t, f.Err(), errBoom)
+	})
+}
+
+func TestAnAttemptThatIsCutShortKeepsTheErrorOfTheOneBefore(t *testing.T) {
+	type cut = func(*rig, *executor.Future[int], context.CancelFunc) error
+	forEach(t, map[string]cut{
+		"deadline": func(*rig, *executor.Future[int], context.CancelFunc) error { return context.DeadlineExceeded },
+		"context": func(_ *rig, _ *executor.Future[int], cancel context.CancelFunc) error {
+			cancel()
+			return context.Canceled
+		},
+		"Cancel": func(_ *rig, f *executor.Future[int], _ context.CancelFunc) error { f.Cancel(); return context.Canceled },
+		"ShutdownNow": func(p *rig, _ *executor.Future[int], _ context.CancelFunc) error {
+			p.ShutdownNow()
+			return executor.ErrStopped
+		},
+	}, func(t *testing.T, cutShort cut) {
+		p, attempts := newPool(t, 1, 1), 0
+		ctx, cancel := context.WithTimeout(bg, time.Minute)
+		defer cancel()
+		f := executor.Retry(ctx, p, executor.Backoff(9, ms, ms), func(ctx context.Context) (int, error) {
+			if attempts++; attempts == 1 {
+				return 0, errBoom
+			}
+			return 0, untilEnd(ctx)
+		})
+		time.Sleep(time.Second)
+		want := cutShort(p, f, cancel)
+		assert.ErrorIs(t, errOf(f.Get(bg)), want)
+		assert.ErrorIs(t, f.Err(), errBoom)
+	})
+}
+
+func TestUnderCallerRunsAnAttemptThatHasNoCallerWaitsForRoom(t *testing.T) {
+	forEach(t, map[string]executor.RejectPolicy{
+		"CallerRuns": executor.CallerRuns, "as a fallback": executor.RejectFunc(executor.CallerRuns.Reject),
+	}, func(t *testing.T, policy executor.RejectPolicy) {
+		p := newPool(t, 4, 4, room(4), under(policy))
+		var running gauge
+		var futures []*executor.Future[int]
+		for range 1000 {
+			attempts := 0
+			futures = append(futures, executor.Retry(bg, p, executor.Backoff(2, ms, ms), func(context.Context) (int, error) {
+				defer running.enter()()
+				if attempts++; attempts == 1 {
+					return 0, errBoom
+				}
+				time.Sleep(time.Second)
+				return 1, nil
+			}))
+		}
+		for _, f := range futures {
+			require.NoError(t, errOf(f.Get(bg)))
+		}
+		assert.LessOrEqual(t, running.peak(), 5)
+	})
+}
+
+func TestAPanicInAgainReachesThePoolsHandlerThroughALimiter(t *testing.T) {
+	eachLimiter(t, 1, 0, func(t *testing.T, p *rig, l limiter) {
+		again := func(int, error) (time.Duration, bool) { panic(errCrash) }
+		fails := func(context.Context) (int, error) { return 0, errBoom }
+		assertPanicError(t, errOf(executor.Retry(bg, l.exec, again, fails).Get(bg)), errCrash)
+		occupy(t, l.exec, 1) // so that the next attempt is rejected, and reaches no pool
+		assertPanicError(t, errOf(executor.Retry(bg, l.exec, again, fails).Get(bg)), errCrash)
+		assert.Len(t, p.reports.all(), 2)
+	})
 }

@@ -202,11 +202,13 @@ func TestHooksTimeEachTaskOfABacklog(t *testing.T) {
 }
 
 // captureLog has slog.Default write one JSON object a line until the test ends.
-func captureLog(t *testing.T) (lines func() []string) {
+func captureLog(t *testing.T) (lines func() []string) { return captureLogFrom(t, slog.LevelInfo) }
+
+func captureLogFrom(t *testing.T, level slog.Level) (lines func() []string) {
 	var out logWriter
 	old := slog.Default()
 	t.Cleanup(func() { slog.SetDefault(old) })
-	slog.SetDefault(slog.New(slog.NewJSONHandler(&out, nil)))
+	slog.SetDefault(slog.New(slog.NewJSONHandler(&out, &slog.HandlerOptions{Level: level})))
 	return out.all
 }
 
@@ -236,7 +238,7 @@ func TestTheDefaultHandlerLogsAllButDiscards(t *testing.T) {
 }
 
 func TestAnErrorThatIsANilPointerIsLoggedLikeAnyOther(t *testing.T) {
-	lines := captureLog(t)
+	lines := captureLogFrom(t, slog.LevelDebug)
 	var broken error = (*fs.PathError)(nil)
 	fail := func(context.Context) error { return broken }
 	for name, provoke := range map[string]func(p *executor.ScheduledPool){

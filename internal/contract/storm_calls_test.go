@@ -42,7 +42,9 @@ func (c *client) step() {
 	if c.IntN(8) == 0 {
 		defer time.AfterFunc(c.moment(), cancel).Stop()
 	}
-	switch op := c.IntN(24); {
+	switch op := c.IntN(26); {
+	case op > 23:
+		c.nestInLane(ctx)
 	case op == 20:
 		c.retry(ctx)
 	case op == 21:
@@ -105,7 +107,7 @@ func (c *client) submit(ctx context.Context, e executor.Executor, how int, gauge
 	tk.future = executor.Go(ctx, c.sometimesWrap(e, tk), func(context.Context) error { return c.leaf(tk, how, gauges...) })
 	if c.IntN(4) == 0 {
 		tk.owed.Add(1)
-		tk.future.OnDone(func(struct{}, error) { tk.owed.Add(-1) })
+		tk.future.OnDone(c.callback(tk))
 	}
 	return tk.future
 }
@@ -154,7 +156,11 @@ func (c *client) fanOut(ctx context.Context, e executor.Executor, gauges ...*gau
 	switch window := 1 + c.IntN(6); c.IntN(7) {
 	case 5, 6:
 		stage := pipes[[]string{"Pipe", "PipeUnordered"}[c.IntN(2)]]
-		for _, itemErr := range stage(ctx, e, window, countTo(len(items), nil), item) {
+		input := countTo(len(items), nil)
+		for range c.IntN(3) {
+			input = stage(ctx, e, 1+c.IntN(3), input, func(_ context.Context, i int) (int, error) { return i, nil })
+		}
+		for _, itemErr := range stage(ctx, e, window, input, item) {
 			err = cmp.Or(err, itemErr)
 			if err != nil && window%2 == 0 {
 				break
@@ -199,6 +205,30 @@ func (c *client) nest(ctx context.Context) {
 		defer wg.Wait()
 		wg.Go(func() { other.fanOut(ctx, c.pool, &c.running) })
 		return errOf(other.join(ctx))
+	})
+	<-tk.future.Done()
+}
+
+// nestInLane has a task of the Limiter or a key wait for work on the same one. The client waits for it.
+func (c *client) nestInLane(ctx context.Context) {
+	e, gauge := executor.Executor(c.limit), &c.inLimit
+	if k := c.IntN(2 * len(c.inKey)); k < len(c.inKey) {
+		e, gauge = c.keyed.For(k), &c.inKey[k]
+	}
+	ctx, tk := c.ticket(ctx, false)
+	tk.future = executor.Go(ctx, e, func(ctx context.Context) error {
+		tk.runs.Add(1)
+		if c.IntN(2) == 0 {
+			c.fanOut(ctx, e, &c.running, gauge)
+			return nil
+		}
+		// A submission lends no slot, so it could be blocked for ever by its own full lane.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		blocked := time.AfterFunc(ms, cancel)
+		f := c.submit(ctx, e, c.IntN(endings), &c.running, gauge)
+		blocked.Stop()
+		return errOf(f.Join(ctx))
 	})
 	<-tk.future.Done()
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -112,8 +114,13 @@ func newStorm(t *testing.T, r *rand.Rand, kind string, capacity int, policy stri
 	for _, opt := range []executor.Option{
 		executor.WithEagerGrowth(), executor.WithName("storm"), executor.WithKeepAlive(0),
 		executor.WithHooks(executor.Hooks{
-			BeforeRun: func(ctx context.Context, _ executor.TaskInfo) context.Context { s.hooksOpen.Add(1); return ctx },
-			AfterRun:  func(context.Context, executor.TaskInfo, error) { s.hooksOpen.Add(-1) },
+			BeforeRun: func(ctx context.Context, _ executor.TaskInfo) context.Context {
+				s.hooksOpen.Add(1)
+				s.linger()
+				return ctx
+			},
+			AfterRun: func(context.Context, executor.TaskInfo, error) { s.hooksOpen.Add(-1); s.misbehave() },
+			NotRun:   func(context.Context, executor.TaskInfo, error) { s.misbehave() },
 		}),
 		executor.WithWorkerInit(func(context.Context) (any, func(), error) {
 			if rand.IntN(8) == 0 {
@@ -141,6 +148,36 @@ func newStorm(t *testing.T, r *rand.Rand, kind string, capacity int, policy stri
 	s.limit = executor.NewLimiter(s.wrap(r, s.pool), limitWidth, 8)
 	s.keyed = executor.NewKeyed[int](s.wrap(r, []executor.Executor{s.pool, s.limit}[r.IntN(2)]), 1, 8)
 	return s
+}
+
+// linger is a hook or callback that is sometimes slow, and sometimes submits a task and waits for it.
+// The wait has a limit, since the pool's only worker may be the one that waits.
+func (s *storm) linger() {
+	switch rand.IntN(48) {
+	case 0:
+		time.Sleep(20 * time.Microsecond)
+	case 1:
+		ctx, cancel := context.WithTimeout(context.WithValue(bg, key{}, new(ticket)), 100*time.Microsecond)
+		defer cancel()
+		_, _ = executor.Submit(ctx, s.pool, one).Get(ctx)
+	}
+}
+
+var clientFrame = regexp.MustCompile(`contract\.(\(\*client\)|\(\*storm\)\.(blow|linger)|Test)`)
+
+// misbehave is linger that sometimes calls Goexit, unless a client or BeforeRun is under it, whose records that would spoil.
+func (s *storm) misbehave() {
+	if s.linger(); rand.IntN(48) == 0 && !clientFrame.Match(debug.Stack()) {
+		runtime.Goexit()
+	}
+}
+
+// callback returns what settles one of the calls of OnDone that tk is owed.
+func (s *storm) callback(tk *ticket) func(struct{}, error) {
+	return func(struct{}, error) {
+		tk.owed.Add(-1)
+		s.misbehave()
+	}
 }
 
 // wrap may put e behind a wrapper that routes, waits, refuses and runs tasks inline.

@@ -281,6 +281,7 @@ func TestAPanicInAPipesInputIsRaisedOnTheLoopsGoroutine(t *testing.T) {
 		waits := func(ctx context.Context, _ int) (int, error) { return 0, untilEnd(ctx) }
 		assert.Equal(t, errCrash, recovered(func() { collect(pipe(bg, p.Pool, 9, pipe(bg, p.Pool, 9, after(ms, crash), waits), same)) }))
 		assert.Zero(t, p.stats().Active)
+		assert.Len(t, p.reports.take(), 2, "from each stage")
 
 		_, errs := collect(pipe(bg, p.Pool, 9, after(ms, runtime.Goexit), same))
 		assert.Equal(t, []error{nil, nil, executor.ErrGoexit}, errs)
@@ -341,5 +342,18 @@ func TestAPipeYieldsABadArgumentOnce(t *testing.T) {
 			assert.ErrorIs(t, errs[0], executor.ErrInvalid)
 			assert.ErrorContains(t, errs[0], name)
 		}
+	})
+}
+
+func panickingInput(func(int, error) bool) { panic(errCrash) }
+
+func TestTheHandlerGetsTheStackOfAPipesInputThatPanics(t *testing.T) {
+	forEach(t, pipes, func(t *testing.T, stage pipe) {
+		p := newPool(t, 1, 1)
+		assert.Equal(t, errCrash, recovered(func() { collect(stage(bg, p.Pool, 2, panickingInput, sleeps(0))) }))
+		require.Len(t, p.reports.all(), 1)
+		var crash *executor.PanicError
+		require.ErrorAs(t, p.reports.all()[0], &crash)
+		assert.Contains(t, string(crash.Stack), "panickingInput")
 	})
 }

@@ -199,3 +199,31 @@ func TestOnAWrapperThatRunsTasksInlineABacklogRunsNAtOnce(t *testing.T) {
 		assert.Equal(t, 4*time.Second, time.Since(start))
 	})
 }
+
+func TestABusyKeyFollowsItsWrapperToANewPool(t *testing.T) {
+	for _, reached := range []bool{false, true} {
+		forEach(t, limiters, func(t *testing.T, build makeLimiter) {
+			old, next := newPool(t, 1, 1), newPool(t, 1, 1)
+			var current atomic.Pointer[executor.Pool]
+			current.Store(old.Pool)
+			l := build(executor.ExecutorFunc(func(task executor.Task) error { return current.Load().ExecuteTask(task) }), 1, 99)
+			for range 3 {
+				require.NoError(t, l.exec.Execute(bg, aSecond))
+			}
+			current.Store(next.Pool)
+			if reached {
+				time.Sleep(1500 * ms)
+			}
+			require.Error(t, old.Shutdown(endedCtx()))
+			for range 10 { // the backlog never runs out
+				require.NoError(t, l.exec.Execute(bg, aSecond))
+				time.Sleep(900 * ms)
+			}
+			assert.True(t, isClosed(old.Done()))
+			require.Error(t, next.Shutdown(endedCtx()))
+			assert.ErrorIs(t, l.exec.Execute(bg, nothing), executor.ErrShutdown)
+			<-next.Done()
+			assert.EqualValues(t, 12, next.stats().Submitted)
+		})
+	}
+}

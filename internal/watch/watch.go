@@ -10,11 +10,13 @@ import (
 	"sync"
 
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/serial"
 )
 
 // A Target is told when its context has ended. The targets of one Done channel are told
-// one after another, in the order in which they started to watch.
-type Target interface{ ContextEnded() }
+// one after another, in the order in which they started to watch. So each must
+// return promptly, and leave the rest of its work to later, which they share.
+type Target interface{ ContextEnded(later *serial.Queues) }
 
 // A Watch is one target's interest in one context. The zero Watch is stopped. Calls
 // of its methods must not overlap.
@@ -105,16 +107,10 @@ func (g *group) retireLocked() {
 }
 
 func (g *group) fire() {
-	finished := false
-	defer func() {
-		if !finished {
-			go g.fire() // a target has ended this goroutine
-		}
-	}()
+	later := new(serial.Queues)
 	for t := g.next(); t != nil; t = g.next() {
-		t.ContextEnded()
+		t.ContextEnded(later)
 	}
-	finished = true
 }
 
 // next takes out the first member, and returns its target or nil.

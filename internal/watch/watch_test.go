@@ -7,12 +7,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/executor/executor/internal/serial"
 	"github.com/executor/executor/internal/watch"
 )
 
 type target func()
 
-func (t target) ContextEnded() { t() }
+func (t target) ContextEnded(*serial.Queues) { t() }
 
 func TestTargetsThatStillWatchAreToldOnceAndInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
