@@ -32,6 +32,10 @@ func (p *Pool) syncQueueLocked() {
 	for p.cascades && q.len > q.capacity && len(p.idle) > 0 {
 		p.handLocked(p.popLocked())
 	}
+	// Such a worker may have taken the task that had an away worker's place.
+	for p.cascades && q.len > q.capacity && p.next.Len() < p.away {
+		p.putNextLocked(p.popLocked())
+	}
 }
 
 // unlock restores the invariants, unlocks the pool and does what was pending.
