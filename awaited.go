@@ -69,7 +69,8 @@ func (l *lane) hasUrgentLocked() bool {
 	if l.urgent == nil {
 		return false
 	}
-	hasToken := l.hasTokenLocked() || l.pool != nil // a direct lane's task can wait for one in the pool
+	// A direct lane's task can wait for a token in the pool. Any other takes one that is reserved.
+	hasToken := l.hasTokenLocked() || l.pool != nil || l.bucket.Tokens > 0
 	j, joined := l.firstLocked(&l.urgent.borrowers, borrows), l.firstLocked(&l.urgent.joined, awaited)
 	if j == nil && l.bucket != nil && l.width > 1 && l.active < l.width {
 		j = joined

@@ -114,8 +114,8 @@ func uncanceledTask(ctx context.Context) *taskContext {
 
 // parentFor is valuesOf for a tied task, whose parent must also end as ctx does.
 func parentFor(ctx context.Context) context.Context {
-	if retried, ok := ctx.(placeless); ok {
-		ctx = retried.Context
+	if attempt, ok := ctx.(placeless); ok {
+		ctx = attempt.Context
 	}
 	if uncanceledTask(ctx) == nil {
 		return ctx

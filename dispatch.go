@@ -136,10 +136,10 @@ func (p *Pool) dispatchLocked() {
 		case p.starting > p.next.Len() && q.ready(): // a worker in its init has no task yet
 			p.putNextLocked(p.popLocked())
 		// As in the JDK, a queue that is merely full starts no worker until another
-		// task arrives. One that falls due is such a task.
-		case p.ctl.workers() >= p.wantedLocked(q.delayed && q.full()):
+		// task arrives. One that falls due, or gets its token, is such a task.
+		case p.ctl.workers() >= p.wantedLocked((q.delayed || p.next.Len() > p.starting) && q.full()):
 			return
-		case p.next.Len() > p.away, q.delayed && q.len > 0 && p.starting <= p.next.Len():
+		case p.next.Len() > p.starting, q.delayed && q.len > 0 && p.starting <= p.next.Len():
 			p.startIdleLocked()
 		case q.ready():
 			p.startLocked(p.popLocked())

@@ -124,6 +124,9 @@ func (p *Pool) expiryLocked() clock.Instant {
 	if len(p.idle) == 0 || !p.mayShrinkLocked() || p.keepsTimersLocked() {
 		return clock.Never
 	}
+	if !p.coreTimeout && p.ctl.workers()-p.starting <= p.core {
+		return clock.Never // a worker that is still starting cannot replace it
+	}
 	return p.idle[0].idleSince.Add(p.keepAlive)
 }
 
@@ -134,8 +137,8 @@ func (p *Pool) trimLocked() {
 	if p.pauses != nil && p.next.Len() == 0 {
 		p.endPausesLocked(false)
 	}
-	for len(p.idle) > 0 && p.hasSpareWorkerLocked() {
-		p.retireIdleLocked(0)
+	for i := p.spareWorkerLocked(); i >= 0; i = p.spareWorkerLocked() {
+		p.retireIdleLocked(i)
 	}
 	if len(p.idle) == 0 {
 		return
@@ -155,11 +158,21 @@ func (p *Pool) trimLocked() {
 	}
 }
 
-// hasSpareWorkerLocked reports whether the pool is over max, or has drained its queue for good.
-func (p *Pool) hasSpareWorkerLocked() bool {
-	state := p.ctl.state()
+// spareWorkerLocked returns the index of an idle worker to retire, or -1. There is one if the
+// pool has drained its queue for good, or is over max. Then those with no state go first.
+func (p *Pool) spareWorkerLocked() int {
+	if len(p.idle) == 0 {
+		return -1
+	}
+	state, workers := p.ctl.state(), p.ctl.workers()
 	drained := state != StateRunning && p.queue.len == 0 && (state != StateShutdown || p.owingLanes.Load() == 0)
-	return drained || p.ctl.workers() > p.max
+	switch {
+	case drained, workers-p.unready > p.max:
+		return 0
+	case workers > p.max:
+		return slices.IndexFunc(p.idle, func(w *worker) bool { return w.unready })
+	}
+	return -1
 }
 
 func (p *Pool) setAlarmLocked(at clock.Instant) {

@@ -78,6 +78,7 @@ const (
 	byCalendar                  // it repeats at times on the wall clock
 	promised                    // its body is a promiser
 	reusable                    // its lane may use it for one task after another
+	retried                     // it is an attempt of a Retry
 )
 
 // An ending says what remains to be done for a job that has ended.

@@ -51,7 +51,13 @@ func newWaiter(ctx context.Context) *waiter {
 
 func (r *taskContext) newWaiter(ctx context.Context) *waiter {
 	w := &waiter{lender: r, ctx: ctx, signal: make(chan struct{}, 1)}
-	w.onMove = w.outermost().note // a pipe's input may be waiting for room when its job needs help
+	w.onMove = w.note
+	if loop := w.outermost(); loop != w { // a pipe's input may be waiting for room when its job needs help
+		w.onMove = func(j *job) {
+			w.note(j)
+			loop.note(j)
+		}
+	}
 	return w
 }
 

@@ -101,6 +101,7 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 		r.mu.Unlock()
 		return fn(ctx)
 	})
+	f.job.kind |= retried
 	t := Task{job: &f.job}.exposed() // it can be cancelled on its way
 	f.job.listen(&listener{call: func(*job) { own.arrived(false) }})
 	f.OnDone(r.judge)

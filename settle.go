@@ -84,10 +84,13 @@ func (j *job) publish() (callbacks []func()) {
 type callbacksOf struct{ *Pool }
 
 func (j *job) callBack(p *Pool, callbacks []func()) {
-	if queues := j.elsewhere(); queues != nil {
-		p.goHeld(queues, callbacksOf{p}, func() { callAll(callbacks) })
-	} else {
+	switch queues := j.elsewhere(); {
+	case queues == nil:
 		callAll(callbacks)
+	case j.is(retried): // its callback ends another future, which must not wait for users'
+		p.goHeld(queues, j, func() { callAll(callbacks) })
+	default:
+		p.goHeld(queues, callbacksOf{p}, func() { callAll(callbacks) })
 	}
 }
 

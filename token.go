@@ -18,6 +18,7 @@ import (
 // task that finds none is set aside, with no worker, until the lane offers one.
 //
 // Any other lane cannot see its pool give out tasks, so it reserves at the send.
+// A joined task may take such a token, and the bucket then owes it.
 
 // A token is a task's claim on its lane's rate, and that task's link to it.
 type token struct {
@@ -48,7 +49,7 @@ func (l *lane) newTokenLocked(t *Task) *token {
 	k := &token{lane: l, from: l.bucket}
 	l.bucket.tasks[wanted]++
 	switch {
-	case l.onWrapper:
+	case l.onWrapper, l.pool == nil && l.bucket.Tokens < l.bucket.unspent(): // the second is a joined task
 		k.spendLocked()
 		return nil
 	case l.pool == nil:

@@ -167,7 +167,11 @@ func (w *worker) finishAndUnlock() {
 	p.unlock()
 }
 
-func (w *worker) staysLocked() bool { return w.initErr == nil && w.pool.ctl.workers() <= w.pool.max }
+// staysLocked does not count the workers that have no state yet, which may never be of use.
+func (w *worker) staysLocked() bool {
+	p := w.pool
+	return w.initErr == nil && p.ctl.workers()-p.unready <= p.max
+}
 
 // goOnAndUnlock has the worker take a task, become idle or retire. Then it settles
 // j, the worker's last task, unless that is nil.

@@ -46,6 +46,8 @@ type inits struct {
 	unready  int     // all of them, idle ones too
 	starting int     // those that are away: in their init, or in the pause before it
 	firstTry int     // those of starting that have never failed
+	wave     int     // goes up at a failure, in a pool with no healthy worker, unless awaited is above zero
+	awaited  int     // the first tries that began in an earlier wave
 	pauses   *pauses // nil unless a worker may be in its pause
 }
 
@@ -63,6 +65,7 @@ type initState struct {
 	lastErr  error // of the last try
 	unheard  bool  // the handler has yet to be told of lastErr
 	failures int   // in a row
+	wave     int   // in which its first try began
 	retryAt  clock.Instant
 	pauses   *pauses // of the pause that it is about to begin
 }
@@ -90,6 +93,7 @@ func (w *worker) leaveForInitLocked() {
 	switch {
 	case w.failures == 0:
 		p.firstTry++
+		w.wave = p.wave
 	case w.retryAt > clock.Now():
 		if p.pauses == nil {
 			p.pauses = &pauses{ended: make(chan struct{})}
@@ -175,6 +179,9 @@ func (w *worker) ready() {
 	w.returnFromInitLocked()
 	if w.failures == 0 {
 		p.firstTry--
+		if w.wave < p.wave {
+			p.awaited--
+		}
 	}
 	if w.initErr == nil {
 		w.setUnreadyLocked(false)
@@ -185,14 +192,28 @@ func (w *worker) ready() {
 	w.failures++
 	w.lastErr, w.initErr, w.unheard = w.initErr, nil, true
 	w.retryAt = clock.Now().Add(min(10*time.Millisecond<<min(w.failures-1, 7), time.Second))
-	// To be turned down is quicker than to connect, so in a cold pool the first
-	// to finish is often the one that fails. It gives the others one chance.
-	hopeless := !p.hasHealthyWorkerLocked() && (p.firstTry == 0 || w.failures > 1)
+	hopeless := w.isHopelessLocked()
 	if hopeless {
 		w.retryAt = clock.Now()
 		p.endPausesLocked(true)
 	}
 	w.afterFailureAndUnlock(hopeless)
+}
+
+// isHopelessLocked reports whether w, whose init has just failed, is to drop a task.
+//
+// To be turned down is quicker than to connect, so in a cold pool the first to finish
+// is often the one that fails. It waits for the others that are trying then, but not
+// for later ones, of which there may be no end.
+func (w *worker) isHopelessLocked() bool {
+	p := w.pool
+	if p.hasHealthyWorkerLocked() {
+		return false
+	}
+	if w.failures == 1 && w.wave == p.wave && p.awaited == 0 {
+		p.wave, p.awaited = p.wave+1, p.firstTry
+	}
+	return p.awaited == 0 || w.wave < p.wave-1
 }
 
 // afterFailureAndUnlock has a worker whose init has failed drop a task, try again,

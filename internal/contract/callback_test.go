@@ -264,3 +264,37 @@ func TestANotRunHookThatCallsGoexitHidesTheTaskFromNoOtherHookOrTheHandler(t *te
 	require.NoError(t, p.Close())
 	assert.Equal(t, []string{"hook", "handler"}, heard.all())
 }
+
+func TestATaskThatHasItsTokenDoesNotWaitForACallback(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 0, executor.Unbounded, room(0))
+		l := executor.NewLimiter(p.Pool, 4, 100)
+		require.NoError(t, l.SetRate(1, 1))
+		var x *executor.Future[int]
+		got := make(chan error, 1)
+		executor.Go(bg, l, func(ctx context.Context) error {
+			x = executor.Submit(bg, l, one)
+			short, cancel := context.WithTimeout(ctx, 100*ms)
+			defer cancel()
+			return errOf(x.Join(short))
+		}).OnDone(func(struct{}, error) {
+			long, cancel := context.WithTimeout(bg, time.Hour)
+			defer cancel()
+			got <- errOf(x.Get(long))
+		})
+		assert.NoError(t, <-got)
+	})
+}
+
+func TestARetryDoesNotWaitForAnotherFuturesCallback(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1, executor.WithHooks(executor.Hooks{NotRun: func(context.Context, executor.TaskInfo, error) {}}))
+		occupy(t, p, 1)
+		ctx, cancel := context.WithCancel(bg)
+		executor.Submit(ctx, p, one).OnDone(func(int, error) { time.Sleep(500 * ms) })
+		done := executor.Retry(ctx, p, executor.Backoff(3, ms, ms), one).Done()
+		executor.Submit(ctx, p, one).OnDone(func(int, error) { time.Sleep(500 * ms) })
+		cancel()
+		assert.Zero(t, took(func() { <-done }))
+	})
+}

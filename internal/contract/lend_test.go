@@ -323,3 +323,42 @@ func TestChainedPipesOnOneSlotFinishOnAPoolOfOne(t *testing.T) {
 		})
 	}
 }
+
+func TestAGroupFromAPipesInputCanBeAwaitedInItsLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1)
+		inside(t, p, func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, time.Hour)
+			defer cancel()
+			in := func(yield func(*executor.Group, error) bool) {
+				g := executor.NewGroup(ctx, p.Pool)
+				g.Go(succeed)
+				yield(g, nil)
+			}
+			for g, err := range executor.Pipe(ctx, p.Pool, 2, in, func(_ context.Context, g *executor.Group) (*executor.Group, error) { return g, nil }) {
+				if assert.NoError(t, err) {
+					g.Go(succeed)
+					assert.NoError(t, g.Wait())
+				}
+			}
+		})
+	})
+}
+
+func TestAJoinedTaskGetsATokenThroughAnotherLimiter(t *testing.T) {
+	forEach(t, map[string]bool{"direct": false, "wrapped": true}, func(t *testing.T, wrap bool) {
+		p := newPool(t, 1, 1)
+		var e executor.Executor = p.Pool
+		if wrap {
+			e = executor.ExecutorFunc(p.ExecuteTask)
+		}
+		l := executor.NewLimiter(executor.NewLimiter(e, 50, 100), 10, 100)
+		require.NoError(t, l.SetRate(100, 1))
+		inside(t, p, func(ctx context.Context) {
+			require.NoError(t, l.Execute(bg, nothing))
+			long, cancel := context.WithTimeout(ctx, time.Hour)
+			defer cancel()
+			assert.NoError(t, errOf(executor.Submit(ctx, l, one).Join(long)))
+		})
+	})
+}

@@ -171,3 +171,61 @@ func TestADrainStartsNoWorkerForEachOfALimitersTasks(t *testing.T) {
 		})
 	}
 }
+
+func TestAQuickRefusalWaitsForTheWorkersThatAreStillConnecting(t *testing.T) {
+	for _, d := range []time.Duration{10 * ms, 20 * ms, 100 * ms, time.Second} {
+		bubble(t, d.String(), func(t *testing.T) {
+			var n atomic.Int32
+			p := newPool(t, 4, 4, executor.WithWorkerInit(func(context.Context) (any, func(), error) {
+				if n.Add(1) > 3 {
+					time.Sleep(ms)
+					return nil, nil, errInit
+				}
+				time.Sleep(d)
+				return nil, nil, nil
+			}))
+			for range 1000 {
+				require.NoError(t, p.Execute(bg, func(context.Context) { time.Sleep(10 * ms) }))
+			}
+			require.NoError(t, p.Close())
+			assert.Zero(t, int(p.stats().Dropped))
+		})
+	}
+}
+
+func TestLoweringMaxKeepsTheHealthyWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n atomic.Int32
+		p := newPool(t, 4, 4, executor.WithWorkerInit(func(context.Context) (any, func(), error) {
+			if n.Add(1) > 2 {
+				time.Sleep(ms)
+				return nil, nil, errInit
+			}
+			return nil, nil, nil
+		}))
+		for range 1000 {
+			require.NoError(t, p.Execute(bg, func(context.Context) { time.Sleep(10 * ms) }))
+		}
+		time.Sleep(505 * ms)
+		require.NoError(t, p.Resize(2, 2))
+		require.NoError(t, p.Close())
+		assert.Zero(t, int(p.stats().Dropped))
+	})
+}
+
+func TestAHealthyCoreWorkerDoesNotTimeOutBesideOneThatIsStarting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n atomic.Int32
+		p := newPool(t, 1, 2, executor.WithEagerGrowth(), executor.WithWorkerInit(func(context.Context) (any, func(), error) {
+			if n.Add(1) > 1 {
+				time.Sleep(2 * time.Minute)
+			}
+			return nil, nil, nil
+		}))
+		require.NoError(t, p.Execute(bg, aSecond))
+		synctest.Wait()
+		require.NoError(t, p.Execute(bg, aSecond))
+		time.Sleep(70 * time.Second)
+		assert.Zero(t, took(func() { inside(t, p, nothing) }))
+	})
+}
