@@ -167,10 +167,14 @@ func (w *worker) finishAndUnlock() {
 	p.unlock()
 }
 
-// staysLocked does not count the workers that have no state yet, which may never be of use.
+// staysLocked keeps a worker that has its state before those that have none, and may never.
 func (w *worker) staysLocked() bool {
 	p := w.pool
-	return w.initErr == nil && p.ctl.workers()-p.unready <= p.max
+	workers := p.ctl.workers()
+	if !w.unready {
+		workers -= p.unready
+	}
+	return w.initErr == nil && workers <= p.max
 }
 
 // goOnAndUnlock has the worker take a task, become idle or retire. Then it settles
