@@ -33,7 +33,7 @@ func (p *Pool) blockLocked(a arrival) error {
 	err, decided := await(w, admitted, ctx.Done())
 	p.mu.Lock()
 	if !decided && len(admitted) == 0 {
-		p.unblockLocked(j, fmt.Errorf("%w: %w", p.errSaturated, ctx.Err()))
+		p.unblockLocked(j, fmt.Errorf("%w: %w", p.saturatedLocked(j), ctx.Err()))
 	}
 	if !decided {
 		err = <-admitted
@@ -53,10 +53,16 @@ func (p *Pool) joinLineLocked(j *job, owed bool) {
 	}
 	j.at.Store(&p.inLine)
 	p.line.PushBack(j)
+	if p.tenants != nil {
+		p.tenants.joinLine(j)
+	}
 }
 
 // leftLineLocked follows j's removal from the line, and tells its submitter, if one waits.
 func (p *Pool) leftLineLocked(j *job, admitted error) {
+	if p.tenants != nil {
+		p.tenants.leaveLine(j)
+	}
 	if j.has(noSubmitter) {
 		p.owedInLine--
 		return
@@ -68,17 +74,23 @@ func (p *Pool) leftLineLocked(j *job, admitted error) {
 
 // admitFromLineLocked gives the first task in the line a place, if there is one.
 func (p *Pool) admitFromLineLocked() bool {
-	j := p.line.PopFront()
-	as := asFirstInLine
-	if j.has(noSubmitter) {
-		as = asOwed
+	if p.tenants != nil {
+		return p.admitTenantLocked()
 	}
-	if p.fitLocked(j, as) {
+	j := p.line.PopFront()
+	if p.fitLocked(j, standingInLine(j)) {
 		p.leftLineLocked(j, nil)
 		return true
 	}
 	p.line.PushFront(j)
 	return p.queue.delayed && p.admitExtraLocked()
+}
+
+func standingInLine(j *job) standing {
+	if j.has(noSubmitter) {
+		return asOwed
+	}
+	return asFirstInLine
 }
 
 // unblockLocked gives a task in the line back to its submitter to refuse. Being

@@ -24,6 +24,7 @@ type blockedLine struct {
 type submitter struct {
 	list    list.Links[submitter]
 	arrival int64
+	job     *job
 	called  chan struct{}
 	sender  *lane // instead of called, for a busy lane further out that waits for the total
 }
@@ -54,7 +55,7 @@ func (l *lane) fitsLocked(uncounted int) bool {
 // the capacity, as it would in a pool's line. The lane that sent it then sends no more until it has started.
 func (l *lane) turnsAwayLocked(t Task) bool {
 	if t.mode&owed == 0 {
-		return !l.hasRoomLocked() && !l.needsNoRoom(t)
+		return !l.hasRoomLocked() && !l.needsNoRoom(t) || l.forecastLocked(t.job).tooLong()
 	}
 	if l.blocked != nil {
 		l.blocked.passers++
@@ -76,9 +77,9 @@ func (l *lane) awaitRoomLocked(t Task) error {
 		return err
 	}
 	if !m.blocking {
-		return l.rejectLocked()
+		return l.rejectLocked(t.job)
 	}
-	ctx, refusals, s := t.Context(), m.refusals, &submitter{called: make(chan struct{}, 1)}
+	ctx, refusals, s := t.Context(), m.refusals, &submitter{job: t.job, called: make(chan struct{}, 1)}
 	l.joinLineLocked(s)
 	m.Blocked++
 	var done chan struct{}
@@ -115,12 +116,12 @@ func (l *lane) awaitRoomLocked(t Task) error {
 		case err != nil:
 			return err
 		case m.refusals != refusals:
-			return l.rejectLocked()
+			return l.rejectLocked(t.job)
 		case m.firstLocked() == s:
 			l.blocked.passers = 0
 			return nil
 		case ctx.Err() != nil:
-			return fmt.Errorf("%w: %w", l.rejectLocked(), ctx.Err())
+			return fmt.Errorf("%w: %w", l.rejectLocked(t.job), ctx.Err())
 		case isClosed(done):
 			return nil
 		}
@@ -128,16 +129,16 @@ func (l *lane) awaitRoomLocked(t Task) error {
 }
 
 // rejectLocked counts a refusal, and returns its error.
-func (l *lane) rejectLocked() error {
+func (l *lane) rejectLocked(j *job) error {
 	m := l.limits
 	m.Rejected++
 	if l.pool != nil {
 		l.pool.totals.limited++
 	}
-	if m.total < Unbounded && l.fitsLocked(0) {
-		return fmt.Errorf("%w: %d are already unfinished over all keys", ErrSaturated, m.total)
+	if m.total < Unbounded && l.fitsLocked(0) && !m.totalHasRoomLocked() {
+		return l.explainLocked(j, fmt.Errorf("%w: %d are already unfinished over all keys", ErrSaturated, m.total))
 	}
-	return m.errFull
+	return l.explainLocked(j, m.errFull)
 }
 
 func (l *lane) joinLineLocked(s *submitter) {
@@ -169,7 +170,7 @@ func (l *lane) relistLocked() {
 	if b.listed {
 		next.Remove(b.index)
 	}
-	b.listed = b.Len() > 0 && l.fitsLocked(b.passers)
+	b.listed = b.Len() > 0 && l.fitsLocked(b.passers) && !l.forecastLocked(b.Front().job).tooLong()
 	if b.listed {
 		next.Push(b.Front().arrival, l, &b.index)
 	}

@@ -13,7 +13,7 @@ func (l *lane) hasShareLocked() bool {
 	case l.inner != nil:
 		return l.inner.laneLocked().hasRoomLocked()
 	}
-	return l.pending < l.pool.shareLocked()
+	return l.pending < l.pool.shareLocked(l)
 }
 
 func (l *lane) sendLocked(spare *job) *job {

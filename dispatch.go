@@ -137,7 +137,7 @@ func (p *Pool) dispatchLocked() {
 			p.putNextLocked(p.popLocked())
 		// As in the JDK, a queue that is merely full starts no worker until another
 		// task arrives. One that falls due, or gets its token, is such a task.
-		case p.ctl.workers() >= p.wantedLocked((q.delayed || p.next.Len() > p.starting) && q.full()):
+		case p.ctl.workers() >= p.wantedLocked((q.delayed || p.next.Len() > p.starting) && q.full() || p.owedWaitsTooLongLocked()):
 			return
 		case p.next.Len() > p.starting, q.delayed && q.len > 0 && p.starting <= p.next.Len():
 			p.startIdleLocked()

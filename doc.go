@@ -16,7 +16,8 @@
 // unbounded in one way. [NewScheduledPool] runs tasks later or repeatedly.
 //
 // For overload, [WithMaxWait] bounds a queue in time, [NewAdaptivePool] also finds
-// its own size, and [NewFairQueue] shares a pool among tenants.
+// its own size, and [NewFairQueue] shares either among tenants. [RetryAfter] says
+// how long a caller that was refused should stay away.
 //
 // # Two ways to submit
 //

@@ -384,3 +384,21 @@ func ExampleWithEagerGrowth_unbounded() {
 	fmt.Println(p.Stats().Workers, "workers,", p.Stats().Queued, "queued")
 	// Output: 2 workers, 3 queued
 }
+
+func ExampleRetryAfter() {
+	pool := executor.NewFixedPool(1)
+	defer pool.Close()
+	api := executor.NewLimiter(pool, 1, 0)
+	if err := api.SetRate(1.0/60, 1); err != nil {
+		panic(err)
+	}
+
+	ctx, gate := context.Background(), make(chan struct{})
+	defer close(gate)
+	started := make(chan struct{})
+	_ = api.Execute(ctx, func(context.Context) { close(started); <-gate })
+	<-started
+	wait, ok := executor.RetryAfter(api.Execute(ctx, func(context.Context) {}))
+	fmt.Println(wait.Round(time.Minute), ok)
+	// Output: 1m0s true
+}

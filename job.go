@@ -159,6 +159,12 @@ func (j *job) interrupt(why uint32) {
 	}
 }
 
+// wasInterrupted reports whether Cancel has ended the context of j's function.
+func (j *job) wasInterrupted() bool {
+	r := j.run.Load()
+	return r != nil && r.flags.Load()&endedByCancel != 0
+}
+
 // contextErr returns why a tied job must not start, or nil. It is for the job's holder.
 func (j *job) contextErr() error {
 	if !j.is(tied) {

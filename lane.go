@@ -23,6 +23,8 @@ import (
 // the pool's lock, and sends with a call under that lock. Any other lane has a lock
 // of its own, which is taken before a pool's, and a sender: see wrapper.go.
 type lane struct {
+	shortTil clock.Instant // as load.shortTil, for a Limiter or key
+
 	*laneSpec
 	location location // where a job is while it is in the backlog
 
@@ -136,7 +138,7 @@ func execInLane[F laneFinder](ctx context.Context, find F, fn func(context.Conte
 	}
 	s.mu.Lock()
 	l := find.laneLocked()
-	if !l.mustWaitLocked(0) || !l.hasRoomLocked() || l.needsProbeLocked(0) {
+	if !l.mustWaitLocked(0) || !l.hasRoomLocked() || l.judgeLocked() != nil || l.needsProbeLocked(0) {
 		return submitLockedToLane(newDetached(plain), find)
 	}
 	err := l.checkStateLocked(Task{})
@@ -397,7 +399,7 @@ func (l *lane) tidyLocked() (owes bool) {
 	if !idle {
 		return owes
 	}
-	l.busy = false
+	l.busy, l.shortTil = false, 0
 	if forget := l.forget; forget != nil && l.blocked == nil && l.bucket == nil {
 		l.forget = nil
 		forget()

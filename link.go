@@ -120,6 +120,12 @@ func (l *link) hasSlot(want func(*lane) bool) bool {
 	return false
 }
 
+// limiter returns the innermost of the chain's Limiters and keys, or nil.
+func (l *link) limiter() (found *lane) {
+	l.hasSlot(func(in *lane) bool { found = in; return true })
+	return found
+}
+
 func anyLane(*lane) bool { return true }
 
 func (l *link) hasOnDone() bool {

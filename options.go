@@ -114,8 +114,12 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 		closing:   make(chan struct{}),
 		done:      make(chan struct{}),
 	}
-	if c.maxWait > 0 || c.adaptive {
+	p.tenants, _ = q.order.(*tenants)
+	if c.maxWait > 0 || c.adaptive || p.tenants != nil {
 		p.load = new(load)
+	}
+	if p.tenants != nil {
+		p.tenants.load = p.load
 	}
 	p.life, p.endLife = context.WithCancelCause(context.Background())
 	p.lifeHolder = life.Hold(p.life)
@@ -144,14 +148,14 @@ func (c *config) apply(opts []Option) error {
 			return err
 		}
 	}
-	if c.adaptive && c.maxWait == 0 && c.queue.hasFIFORoom() {
+	if c.adaptive && c.maxWait == 0 && c.queue.canForecast() {
 		c.maxWait = time.Minute
 	}
 	if !c.chosePolicy {
 		c.policy = Abort
 	}
-	if c.maxWait > 0 && !c.queue.hasFIFORoom() {
-		return invalid("max wait is %v, which needs a first-in, first-out queue with room; use NewLinkedQueue or NewArrayQueue", c.maxWait)
+	if c.maxWait > 0 && !c.queue.canForecast() {
+		return invalid("max wait is %v, which needs a queue whose waits can be foreseen; use NewLinkedQueue or NewArrayQueue, or NewFairQueue", c.maxWait)
 	}
 	if err := c.check(c.limits, c.queue.capacity); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/clock"
-	"github.com/executor/executor/internal/fair"
 	"github.com/executor/executor/internal/heap"
 )
 
@@ -52,51 +51,6 @@ func priorityOf(j *job) int {
 	priority, _ := j.parent.Value(priorityKey{}).(int)
 	return priority
 }
-
-type tenantKey struct{}
-
-type tenancy struct {
-	name   string
-	weight int
-}
-
-// ContextWithTenant returns a context whose tasks belong to the given tenant in a queue
-// made by [NewFairQueue]. Without it a task belongs to the tenant "", with weight 1. If a
-// tenant's tasks differ in weight, that of the latest to be queued counts. Like any value of a
-// context, it passes on to subtasks.
-//
-// ContextWithTenant panics with [ErrInvalid] unless 1 ≤ weight ≤ 1,000,000.
-func ContextWithTenant(ctx context.Context, tenant string, weight int) context.Context {
-	if ctx == nil {
-		panic(errNilContext)
-	}
-	if weight < 1 || weight > fair.MaxWeight {
-		panic(invalid("the weight of tenant %q is %d; it must be from 1 to %d", tenant, weight, fair.MaxWeight))
-	}
-	return context.WithValue(ctx, tenantKey{}, tenancy{tenant, weight})
-}
-
-func tenancyOf(j *job) tenancy {
-	if t, ok := j.parent.Value(tenantKey{}).(tenancy); ok {
-		return t
-	}
-	return tenancy{weight: 1}
-}
-
-// tenants take turns in proportion to their weights.
-type tenants struct{ queue fair.Queue[job, *job] }
-
-func (o *tenants) push(j *job) {
-	t := tenancyOf(j)
-	o.queue.Push(t.name, t.weight, j)
-}
-
-func (o *tenants) pop() *job                 { return o.queue.Pop() }
-func (o *tenants) remove(j *job)             { o.queue.Remove(tenancyOf(j).name, j) }
-func (o *tenants) all(yield func(*job) bool) { o.queue.All(yield) }
-
-// queuedLike returns how many tasks j's tenant has in the queue.
-func (o *tenants) queuedLike(j *job) int { return o.queue.Len(tenancyOf(j).name) }
 
 // wallCheck is how often a calendar's time is checked against the wall clock. The monotonic
 // clock does not notice when that is set, and may stand still during a suspend.

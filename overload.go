@@ -1,42 +1,12 @@
 package executor
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/executor/executor/internal/adaptive"
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/fair"
 )
-
-// WithMaxWait bounds the queue in time: it has no room for a task that it expects to
-// keep waiting too long. Admission then goes on as for a full queue: the pool grows
-// to max, and after that the policy decides. Under [Abort] the error matches
-// [ErrSaturated], and gives the expected wait and the limit.
-//
-// The expected wait is the tasks queued, times the mean run time, divided by the
-// workers. It is never less than the time for which the queue has had tasks and no
-// worker has taken one, so a pool whose workers all hang starts refusing. A task that
-// would be alone in the queue is never refused.
-//
-// The limit is d or, for a task that is tied to a deadline, half of the time that it
-// has left, if that is less. After a task has gone to the policy for this reason, and
-// for as long as its limit, every limit is a fifth of itself. So a burst is absorbed, and
-// lasting overload is served from a short queue.
-//
-// A task that has been accepted is never dropped for having waited. One that a busy
-// [Limit], key or helper sends is not judged, but counts once it is queued.
-//
-// d must be above zero, and the queue linked or an array. The queue may be unbounded,
-// even with a reject policy or a max above core.
-func WithMaxWait(d time.Duration) Option {
-	return func(c *config) error {
-		if d <= 0 {
-			return invalid("max wait is %v; it must be above 0, or use NewSynchronousQueue for no waiting at all", d)
-		}
-		c.maxWait = d
-		return nil
-	}
-}
 
 // NewAdaptivePool returns a pool that finds its own size: the number of workers,
 // between min and max, past which more of them finish little more work. It keeps trying
@@ -49,9 +19,11 @@ func WithMaxWait(d time.Duration) Option {
 // support, it does not refuse by time.
 //
 // Only tasks that succeed count as work, so return the backend's errors: one that fails
-// fast under load then makes the pool shrink. If tasks are waiting and none has finished for
-// ten mean run times, and at least a second, the pool adds a worker, in case the running
-// ones are waiting for them.
+// fast under load then makes the pool shrink. Errors that come whatever the load do not, nor do
+// callers who leave early. After an outage it returns to the size that last worked.
+//
+// If tasks are waiting and none has finished for ten mean run times, and at least a second,
+// the pool adds a worker, in case the running ones are waiting for them.
 //
 // It panics with [ErrInvalid] unless 1 ≤ min ≤ max, and where [New] would return that.
 func NewAdaptivePool(min, max int, opts ...Option) *Pool {
@@ -70,13 +42,17 @@ func checkBounds(min, max int) error {
 	return atLeast("min", min, 1)
 }
 
-// load is what a pool with a bound on waiting, or an adaptive one, measures. Pool.mu guards it.
+// load is what a pool with a bound on waiting, an adaptive one or a fair one measures. Pool.mu guards it.
 // Such a pool sees each arrival and each finish under that lock, so it opens no fast path.
 type load struct {
 	runs     adaptive.RunTimes
-	now      clock.Instant // when a worker finished, during that critical section; otherwise zero
-	moved    clock.Instant // when a worker last took a task from the queue, or that ceased to be empty
-	shortTil clock.Instant // limits are a fifth of themselves until then; zero if they never were
+	usual    adaptive.RunTimes // the same for forecasts, without outliers or what is long past
+	finished clock.Instant     // when a worker last finished
+	running  int               // workers that have a task
+	owedBy   clock.Instant     // the deadline of the last task that a busy lane queued; zero if there is none since the queue was empty
+	now      clock.Instant     // when a worker finished, during that critical section; otherwise zero
+	moved    clock.Instant     // when a worker last took a task from the queue, or that ceased to be empty
+	shortTil clock.Instant     // limits are a fifth of themselves until then; zero if they never were
 
 	sizer      *adaptive.Controller // nil unless the pool is adaptive
 	refused    int                  // tasks that found no room, and that no finish has yet been matched with
@@ -92,99 +68,73 @@ func (l *load) time() clock.Instant {
 	return clock.Now()
 }
 
-// A waitError says that a task would have waited too long.
-type waitError struct {
-	saturated       error
-	expected, limit time.Duration
-}
-
-func (e *waitError) Unwrap() error { return e.saturated }
-
-func (e *waitError) Error() string {
-	return fmt.Sprintf("%v: it would wait about %v, and the limit is %v", e.saturated,
-		e.expected.Round(time.Microsecond), e.limit.Round(time.Microsecond))
-}
-
-// A forecast is how long a task would wait in the queue, and how long it may.
-type forecast struct {
-	expected, limit time.Duration
-	full            time.Duration // the limit, if no task had been refused lately
-}
-
-func (f forecast) tooLong() bool { return f.expected > f.limit }
-
-// forecastLocked is for a task whose job is j, which is nil for a plain one. The queue is closed.
-func (p *Pool) forecastLocked(j *job) (f forecast) {
-	ahead := p.queue.len - len(p.idle) // each idle worker is about to be woken with one
-	if p.maxWait == 0 || ahead <= 0 {
-		return f
+// measureStartLocked follows the assignment of a task to r. Only a worker's time is shared out.
+func (p *Pool) measureStartLocked(r *runner) {
+	r.assigned, r.canceled = p.load.time(), false
+	if r.onCaller {
+		return
 	}
-	l := p.load
-	now := l.time()
-	byRuns := float64(ahead) * float64(l.runs.Mean()) / float64(max(p.ctl.workers(), 1))
-	f.expected = max(time.Duration(min(byRuns, 1<<62)), now.Since(l.moved))
-	f.full = p.maxWait
-	if j != nil && j.is(tied) {
-		if deadline, ok := j.parent.Deadline(); ok {
-			f.full = min(f.full, time.Until(deadline)/2)
-		}
+	if p.load.running == 0 {
+		p.forgetUsualLocked(r.assigned)
 	}
-	f.limit = f.full
-	if l.shortTil != 0 && now < l.shortTil {
-		f.limit /= 5
+	p.load.running++
+	if p.tenants != nil {
+		t := tenancyOf(r.task.job)
+		r.turn = p.tenants.queue.Start(t.name, t.weight, r.assigned)
 	}
-	return f
-}
-
-// noRoomLocked notes that j is going to the policy, and returns the error that Abort gives it.
-func (p *Pool) noRoomLocked(j *job) error {
-	l := p.load
-	if l == nil {
-		return p.errSaturated
-	}
-	l.refused = min(l.refused+1, p.max)
-	f := p.forecastLocked(j)
-	if !f.tooLong() {
-		return p.errSaturated
-	}
-	if until := l.time().Add(f.full); l.shortTil == 0 || until > l.shortTil {
-		l.shortTil = until
-	}
-	return &waitError{p.errSaturated, f.expected, f.limit}
 }
 
 // measureLocked takes in the run that w has just finished.
 func (p *Pool) measureLocked(w *worker) {
 	l := p.load
 	l.now = clock.Now()
-	if w.outcome > failure {
-		return // it did not run
+	l.running--
+	l.finished = l.now
+	ran, didRun := l.now.Since(w.assigned), w.outcome <= failure
+	late, tells := l.verdict(w, ran)
+	if p.tenants != nil {
+		p.tenants.queue.Finish(w.turn, ran, didRun && tells, l.now)
+		w.turn = fair.Turn[job, *job]{}
 	}
-	if l.progressed != 0 {
+	if didRun && l.progressed != 0 {
 		l.progressed = l.now
 	}
-	ran := l.now.Since(w.assigned)
-	if w.outcome == failure && cutShortByWaiting(w.task.job, w.assigned, ran) {
+	if !didRun || !tells {
 		return
 	}
+	succeeded, waiting := w.outcome == success && !late, p.hasWaitingLocked()
 	l.runs.Add(ran)
+	if succeeded {
+		l.runs.AddSuccess(ran)
+	}
+	p.noteUsualLocked(ran, waiting)
 	if l.sizer == nil {
 		return
 	}
-	saturated := p.hasWaitingLocked() || l.refused > 0
+	saturated := waiting || l.refused > 0
 	l.refused = max(l.refused-1, 0)
 	l.sizer.Observe(adaptive.Finish{
-		At: l.now, Ran: ran, Succeeded: w.outcome == success,
+		At: l.now, Ran: ran, Succeeded: succeeded, Late: late,
 		Saturated: saturated, Running: p.ctl.workers() - len(p.idle) - p.away - 1,
 	})
 	p.followSizerLocked()
 }
 
-// cutShortByWaiting reports whether j, which may be nil, has outlived its context mostly by waiting
-// to start. Such a run says nothing about the backend. Counting it would shorten the mean and
-// shrink the pool, and each of those makes the next task wait longer.
-func cutShortByWaiting(j *job, started clock.Instant, ran time.Duration) bool {
-	return j != nil && j.contextErr() != nil && started.Since(clock.Instant(j.due.Load())) > ran
+// verdict reports whether w's task has run out of time, and whether its run tells anything
+// about the backend. It does not if its caller left sooner than tasks usually succeed, or if it
+// outlived its context mostly by waiting to start. Counting those would shorten the mean and
+// shrink the pool, and each of these makes the next task wait longer.
+func (l *load) verdict(w *worker, ran time.Duration) (late, tells bool) {
+	j := w.task.job
+	left, limited := requestOf(j).timeLeft()
+	expired := limited && left <= 0
+	if !expired && !w.canceled {
+		return false, true
+	}
+	if w.assigned.Since(clock.Instant(j.due.Load())) > ran {
+		return false, !w.canceled // one that ran to its end still tells how long that takes
+	}
+	return true, expired || ran >= l.runs.Success()
 }
 
 // hasWaitingLocked reports whether a task waits for which there is no worker.

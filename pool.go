@@ -56,7 +56,8 @@ type Pool struct {
 	timed    bool // it has hooks or timers, so it notes when tasks arrive, and watches every context
 	cascades bool // wake-ups may be passed from worker to worker: see dispatch.go
 
-	load *load // nil unless the pool bounds waiting or is adaptive
+	load    *load    // nil unless the pool bounds waiting, is adaptive or has a fair queue
+	tenants *tenants // nil unless it has a fair queue, whose order this is
 
 	life    context.Context // ends when the pool stops or terminates
 	endLife context.CancelCauseFunc
@@ -385,17 +386,16 @@ func newcomerUnder(policy RejectPolicy) standing {
 // queueTakesLocked reports whether the queue has room for a task, whose job is j unless it is plain.
 func (p *Pool) queueTakesLocked(j *job, as standing) bool {
 	room := p.roomLocked()
-	if room <= 0 || as == asOwed {
-		return room > 0
-	}
-	if fair, ok := p.queue.order.(*tenants); ok {
-		return as != asNewcomer || fair.queuedLike(j) < room
-	}
-	if p.maxWait == 0 {
+	switch {
+	case room <= 0:
+		return false
+	case p.tenants != nil && (as == asNewcomer || as == asOwed) && p.tenants.queuedLike(j) >= room:
+		return false
+	case as == asOwed, p.maxWait == 0:
 		return true
 	}
 	// A newcomer that may wait longer than the first in the line must not pass it.
-	itsTurn := as == asFirstInLine || p.line.Len() == 0
+	itsTurn := as == asFirstInLine || !p.waitsBehindLineLocked(j)
 	return itsTurn && !p.forecastLocked(j).tooLong()
 }
 
@@ -412,7 +412,7 @@ func (p *Pool) roomLocked() int {
 
 func (p *Pool) enqueueLocked(e entry) {
 	if p.load != nil && p.queue.len == 0 {
-		p.load.moved = p.load.time()
+		p.load.moved, p.load.owedBy = p.load.time(), 0
 	}
 	p.queue.push(e)
 	if j := e.job; j != nil {

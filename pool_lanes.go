@@ -77,12 +77,13 @@ func (p *Pool) checkKeptLocked(t Task) error {
 
 // oweLocked finds a place for a task that cannot be refused for lack of room.
 func (p *Pool) oweLocked(j *job) {
+	defer p.noteOwedLocked(j)
 	switch q, free := p.queue, p.free; {
 	case free != nil && p.outranksLocked(j):
 		p.free = nil
 		p.giveToFreeLocked(free, j)
 		return
-	case p.line.Len() > 0:
+	case p.waitsBehindLineLocked(j):
 	case free != nil:
 		// The worker that has just finished is about to poll, so even a full queue has room.
 		p.free = nil
@@ -152,7 +153,7 @@ func (p *Pool) admitExtraLocked() bool {
 
 // shareLocked returns how many tasks a lane may have waiting in the pool, if it is to
 // leave room for others. It may always have one.
-func (p *Pool) shareLocked() int {
+func (p *Pool) shareLocked(l *lane) int {
 	q := p.queue
 	q.closeFastPaths()
 	switch {
@@ -161,6 +162,8 @@ func (p *Pool) shareLocked() int {
 	// Only a full queue grows a pool, and a single pool promises the order of submission.
 	case p.ctl.workers() < p.max, len(p.idle) > q.len, p.single && !q.full():
 		return q.len + maxBatch
+	case !l.helper && p.isCrowdedLocked():
+		return 0
 	}
 	return min(q.capacity-q.len-max(q.reserved, 0), q.len+maxBatch)
 }

@@ -92,15 +92,17 @@ func NewArrayQueue(capacity int) *Queue {
 // equal ones in the order of submission. See [ContextWithPriority].
 func NewPriorityQueue(capacity int) *Queue { return newQueue(capacity, new(priorities)) }
 
-// NewFairQueue returns a queue that shares starts among the tenants that have tasks in it,
-// in proportion to their weights, and keeps each tenant's tasks in order. See
-// [ContextWithTenant]. A tenant that is alone gets every worker. One that has been idle has
-// saved no credit, and the queue keeps nothing for it.
+// NewFairQueue returns a queue that shares the workers' time among the tenants that have
+// tasks in it, in proportion to their weights, and keeps each tenant's tasks in order. See
+// [ContextWithTenant]. A tenant that is alone gets every worker, and one that has been idle
+// has saved no credit. The queue remembers about a thousand tenants that have no task. Tenants
+// that are new to it take turns as if they were one, until their first task starts.
 //
 // It has room for a tenant's task only while that tenant has fewer tasks queued than there are
 // free places. So a flood takes at most half of the queue, and only the flooder is refused.
-// The whole capacity is open to a submitter under [Block], and to the tasks of a busy [Limit],
-// key or helper, each of which leaves room for others in the same way.
+// The tasks of a busy [Limit], key or helper wait for such room, and the whole capacity is
+// open to a submitter under [Block]. With [WithMaxWait], a task is judged by its own tenant's
+// wait. A task that waits for its tenant's room holds up no other tenant.
 func NewFairQueue(capacity int) *Queue { return newQueue(capacity, new(tenants)) }
 
 // NewDelayQueue returns a queue for a [ScheduledPool]. It gives out tasks when
@@ -142,8 +144,11 @@ func deadLimit(live int) int {
 
 func (q *Queue) full() bool { return q.len+q.reserved >= q.capacity }
 
-// hasFIFORoom reports whether the queue is linked or an array.
-func (q *Queue) hasFIFORoom() bool { return q.order == nil && q.capacity > 0 }
+// canForecast reports whether the queue is linked, an array or fair.
+func (q *Queue) canForecast() bool {
+	_, fair := q.order.(*tenants)
+	return fair || q.order == nil && q.capacity > 0
+}
 
 func (q *Queue) holds(j *job) bool { return j.at.Load() == &q.pool.inQueue }
 

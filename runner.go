@@ -8,6 +8,7 @@ import (
 	"runtime/pprof"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/fair"
 	"github.com/executor/executor/internal/list"
 )
 
@@ -23,9 +24,10 @@ type runner struct {
 
 	// Written under Pool.mu.
 	task     entry
-	untold   *link         // the task's links, until begin has told them of its start
-	assigned clock.Instant // when it was given the task; kept only if the pool measures its load
-	woken    bool          // the direct lanes among them wait to hear that the runner is awake
+	untold   *link                // the task's links, until begin has told them of its start
+	assigned clock.Instant        // when it was given the task; kept only if the pool measures its load
+	turn     fair.Turn[job, *job] // likewise, in a fair queue
+	woken    bool                 // the direct lanes among them wait to hear that the runner is awake
 
 	contexts contextBlocks
 	hooked   *hookState
@@ -33,6 +35,7 @@ type runner struct {
 	// How the task went.
 	outcome  outcome
 	panicked bool // or called Goexit
+	canceled bool // it failed after its context had ended
 	err      error
 }
 
@@ -224,7 +227,8 @@ func (r *runner) report() {
 		// A helper's function that fails once it has been canceled is no news, even
 		// if its driver's error does not say that it was canceled.
 		level := slog.LevelError
-		if !r.panicked && j.contextErr() != nil {
+		r.canceled = j.contextErr() != nil || j.wasInterrupted()
+		if !r.panicked && r.canceled {
 			level = slog.LevelDebug
 		}
 		if !j.body.fail(r.err) || r.panicked {

@@ -274,7 +274,7 @@ func (p *Pool) popLocked() entry {
 func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	r.task = e
 	if p.load != nil {
-		r.assigned = p.load.time()
+		p.measureStartLocked(r)
 	}
 	j := e.job
 	if j == nil {

@@ -65,7 +65,7 @@ func (l *lane) mayCallLocked() bool {
 	r := s.last.route
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
-	return r.pending < r.pool.shareLocked()
+	return r.pending < r.pool.shareLocked(l)
 }
 
 // balanceWrappedLocked starts a goroutine if there is something to send, and keeps the

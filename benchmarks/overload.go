@@ -77,7 +77,11 @@ func overloadTable(results []simulator.Result) table {
 			if column >= firstRival && r.Share > scenario[adaptivePool].Share {
 				share = "**" + share + "**"
 			}
-			row = append(row, fmt.Sprintf("%s (%.1f)", share, 100*r.Lost))
+			cell := fmt.Sprintf("%s (%.1f)", share, 100*r.Lost)
+			if r.Quiet >= 0 {
+				cell += ", quiet " + whole(100*r.Quiet)
+			}
+			row = append(row, cell)
 		}
 		rows = append(rows, row)
 	}

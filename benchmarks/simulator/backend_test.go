@@ -12,6 +12,7 @@ type call struct {
 	arrived, work float64
 	finish        float64 // on the backend's clock
 	done          chan struct{}
+	met           *float64 // counts it, if it is a quiet tenant's and meets its deadline
 }
 
 // calls is a heap, with the first to finish on top.
@@ -74,6 +75,12 @@ func (b *backend) advance(now, until float64, work func(inFlight float64) float6
 		return next, nil
 	}
 	return next, heap.Pop(&b.inFlight).(*call)
+}
+
+func (b *backend) setMost(n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.most = n
 }
 
 func (b *backend) close() {

@@ -3,6 +3,7 @@ package simulator
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
@@ -15,8 +16,8 @@ import (
 )
 
 // A contender makes a pool and the way in to it. Only those of a fixed size may look at
-// capacity, which is the backend's at the start.
-type contender func(capacity int) (*executor.Pool, submitFunc)
+// the backend's capacity at the start.
+type contender func(scenario) (*executor.Pool, submitFunc)
 
 // A submitFunc returns false if it refuses fn at once.
 type submitFunc func(ctx context.Context, fn func(context.Context) error) bool
@@ -29,9 +30,11 @@ const (
 var (
 	contenderNames = []string{adaptive, bounded, fixed, "failsafe", "failsafe, queue", "Vegas", "Gradient2"}
 	contenders     = map[string]contender{
-		adaptive: func(int) (*executor.Pool, submitFunc) { return direct(executor.NewAdaptivePool(minSize, maxSize)) },
-		bounded:  rightSize(executor.WithMaxWait(time.Minute)),
-		fixed:    rightSize(),
+		adaptive: func(sc scenario) (*executor.Pool, submitFunc) {
+			return direct(executor.NewAdaptivePool(minSize, maxSize, queueFor(sc)))
+		},
+		bounded: rightSize(executor.WithMaxWait(time.Minute)),
+		fixed:   rightSize(),
 
 		"failsafe": failsafe(adaptivelimiter.NewBuilder[any]),
 		"failsafe, queue": failsafe(func() adaptivelimiter.Builder[any] {
@@ -48,9 +51,17 @@ var (
 )
 
 func rightSize(opts ...executor.Option) contender {
-	return func(capacity int) (*executor.Pool, submitFunc) {
-		return direct(must(executor.New(capacity, capacity, opts...)))
+	return func(sc scenario) (*executor.Pool, submitFunc) {
+		return direct(must(executor.New(sc.capacity, sc.capacity, append(slices.Clip(opts), queueFor(sc))...)))
 	}
+}
+
+// queueFor returns the default queue, or where there are tenants a fair one.
+func queueFor(sc scenario) executor.Option {
+	if sc.quirk.hasTenants() {
+		return executor.WithQueue(executor.NewFairQueue(1024))
+	}
+	return executor.WithQueue(executor.NewLinkedQueue(1024))
 }
 
 func direct(p *executor.Pool) (*executor.Pool, submitFunc) {
@@ -70,7 +81,7 @@ func must[T any](v T, err error) T {
 // told of a call that the backend refused, as its documentation asks.
 
 func failsafe(builder func() adaptivelimiter.Builder[any]) contender {
-	return func(int) (*executor.Pool, submitFunc) {
+	return func(scenario) (*executor.Pool, submitFunc) {
 		l, p := builder().Build(), executor.NewCachedPool()
 		return p, func(ctx context.Context, fn func(context.Context) error) bool {
 			if !l.CanAcquirePermit() {
@@ -89,7 +100,7 @@ func failsafe(builder func() adaptivelimiter.Builder[any]) contender {
 }
 
 func netflix(build func() (*limiter.DefaultLimiter, error)) contender {
-	return func(int) (*executor.Pool, submitFunc) {
+	return func(scenario) (*executor.Pool, submitFunc) {
 		var l core.Limiter = must(build())
 		p := executor.NewCachedPool()
 		return p, func(ctx context.Context, fn func(context.Context) error) bool {

@@ -54,7 +54,19 @@ const (
 	none      quirk = iota
 	bursts          // every 5 s, 100 ms at eight times the load
 	failsFast       // the backend refuses a call, at once, while it has as many as its capacity
+	tenants         // three quiet tenants each send 5% of the capacity, and one other the rest
+	turncoats       // likewise, but the flooder has a new name every 5 s
+	refuses         // while it is down, the backend refuses every call at once
 )
+
+func (q quirk) hasTenants() bool { return q == tenants || q == turncoats }
+
+// down is the capacity of a backend that hangs, or refuses.
+const down = 1e-9
+
+func outage(seconds int) []phase {
+	return []phase{{20, .7, 1, 1}, {seconds, .7, down, 1}, {20, .7, 1, 1}}
+}
 
 func steady(load float64) []phase { return []phase{{60, load, 1, 1}} }
 
@@ -84,9 +96,13 @@ var withGoals = []scenario{
 	{"slow/over", 50, .05, 3, thrash, exponential, none, slower},
 	{"slow/fits", 50, .05, 3, sharing, exponential, none, slowFit},
 	{"batch/50", 50, .05, 0, thrash, lognormal, none, steady(0)},
+	{"tenants/5x", 20, .05, 1, thrash, exponential, tenants, steady(5)},
+	{"tenants/new", 20, .05, 1, sharing, lognormal, turncoats, steady(5)},
+	{"outage/refuses", 50, .2, 2, sharing, exponential, refuses, outage(5)},
+	{"outage/hangs", 50, .2, 2, sharing, exponential, none, outage(20)},
 }
 
-// withoutGoals look for weak spots. Nothing has been tuned to them.
+// withoutGoals look for weak spots.
 var withoutGoals = []scenario{
 	{"2x/1", 1, .02, 1, thrash, exponential, none, steady(2)},
 	{"2x/failing", 20, .05, 1, sharing, exponential, failsFast, steady(2)},

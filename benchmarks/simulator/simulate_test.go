@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,18 +24,17 @@ type simulation struct {
 	now, arrival   float64
 	offered, taken int
 	met            int // calls that met their deadline
+	quiet          [3]struct{ offered, met float64 }
 	Result
 }
 
 func simulate(t *testing.T, sc scenario, enter contender, seed uint64) (result Result) {
 	synctest.Test(t, func(*testing.T) {
 		s := &simulation{scenario: sc, rand: rand.New(rand.NewPCG(seed, 1)), began: time.Now()}
-		s.pool, s.submit = enter(sc.capacity)
-		s.backend.most = math.MaxInt
-		if sc.quirk == failsFast {
-			s.backend.most = sc.capacity
-		}
+		s.pool, s.submit = enter(sc)
 		for _, ph := range sc.phases {
+			synctest.Wait()
+			s.backend.setMost(sc.most(ph))
 			s.arrival = s.now + s.gap(ph)
 			for range ph.seconds {
 				s.runSecond(ph)
@@ -44,12 +44,47 @@ func simulate(t *testing.T, sc scenario, enter contender, seed uint64) (result R
 		stats := s.pool.Stats()
 		s.Lost = 1 - float64(s.met)/float64(s.taken-stats.Queued-stats.Active)
 		s.Share = sum(s.InTime) / sum(s.Possible)
+		s.Quiet = s.worstQuiet()
 		s.pool.ShutdownNow()
 		s.backend.close()
 		<-s.pool.Done()
 		result = s.Result
 	})
 	return result
+}
+
+// most returns how many calls the backend has in flight before it refuses one.
+func (sc scenario) most(ph phase) int {
+	switch {
+	case sc.quirk == failsFast:
+		return sc.capacity
+	case sc.quirk == refuses && ph.capacity == down:
+		return 0
+	}
+	return math.MaxInt
+}
+
+func (s *simulation) worstQuiet() float64 {
+	if !s.quirk.hasTenants() {
+		return -1
+	}
+	worst := 1.0
+	for _, q := range s.quiet {
+		worst = min(worst, q.met/q.offered)
+	}
+	return worst
+}
+
+// withTenant draws the tenant of c.
+func (s *simulation) withTenant(ctx context.Context, c *call, ph phase) context.Context {
+	name := "flooder"
+	if i := int(s.rand.Float64() * ph.load / .05); i < len(s.quiet) {
+		name, c.met = strconv.Itoa(i), &s.quiet[i].met
+		s.quiet[i].offered++
+	} else if s.quirk == turncoats {
+		name += strconv.Itoa(int(s.now / 5))
+	}
+	return executor.ContextWithTenant(ctx, name, 1)
 }
 
 func (s *simulation) runSecond(ph phase) {
@@ -69,6 +104,9 @@ func (s *simulation) runSecond(ph phase) {
 			if s.deadline == 0 || s.now-finished.arrived <= s.deadline {
 				inTime += finished.work
 				s.met++
+				if finished.met != nil {
+					*finished.met++
+				}
 			}
 			close(finished.done)
 		case s.now == s.arrival:
@@ -109,9 +147,16 @@ func (s *simulation) offer(ph phase) (work float64, accepted bool) {
 	if s.deadline > 0 {
 		ctx, cancel = context.WithTimeout(ctx, duration(s.deadline))
 	}
+	if s.quirk.hasTenants() {
+		ctx = s.withTenant(ctx, c, ph)
+	}
+	// The context of a call that fails is left to expire. A cancel would say that its caller had left.
 	accepted = s.submit(ctx, func(context.Context) error {
-		defer cancel()
-		return s.backend.serve(c)
+		err := s.backend.serve(c)
+		if err == nil {
+			cancel()
+		}
+		return err
 	})
 	if accepted {
 		s.taken++

@@ -13,6 +13,9 @@ type Result struct {
 	Share float64
 	// Lost is the part of the accepted tasks that did not succeed in time.
 	Lost float64
+	// Quiet is the part of its requests that the worst-served quiet tenant had answered in
+	// time, or -1 in a scenario without tenants.
+	Quiet float64
 	// InTime and Possible are the two terms of Share, for each second.
 	InTime, Possible []float64
 }

@@ -20,15 +20,18 @@ var (
 	out   = flag.String("out", "", "write the results to this `file`, as JSON")
 )
 
-// measure returns the medians of Share and Lost over n seeds, with the first seed's seconds.
+// measure returns the medians of Share, Lost and Quiet over n seeds, with the first seed's seconds.
 func measure(t *testing.T, who string, sc scenario, n int) (result Result) {
-	var shares, losses []float64
+	var shares, losses, quiets []float64
 	for seed := n; seed > 0; seed-- {
 		result = simulate(t, sc, contenders[who], uint64(seed))
 		shares, losses = append(shares, result.Share), append(losses, result.Lost)
+		quiets = append(quiets, result.Quiet)
 	}
 	slices.Sort(shares)
 	slices.Sort(losses)
+	slices.Sort(quiets)
+	result.Quiet = quiets[n/2]
 	result.Contender, result.Scenario, result.Share, result.Lost = who, sc.name, shares[n/2], losses[n/2]
 	return result
 }
@@ -44,6 +47,9 @@ func checkGoals(t *testing.T, sc scenario, r Result) {
 	case !backendChanges && sc.name != "2x/50soft":
 		assert.GreaterOrEqual(t, r.Share, 0.95, "%s in %s", r.Contender, sc.name)
 	}
+	if sc.quirk.hasTenants() {
+		assert.GreaterOrEqual(t, r.Quiet, 0.95, "%s in %s", r.Contender, sc.name)
+	}
 	if strings.HasPrefix(sc.name, "2x/") {
 		assert.LessOrEqual(t, r.Lost, 0.01, "%s in %s", r.Contender, sc.name)
 	}
@@ -51,7 +57,7 @@ func checkGoals(t *testing.T, sc scenario, r Result) {
 
 func TestThePoolsSurviveOverloadThatAFixedOneDoesNot(t *testing.T) {
 	for _, sc := range withGoals {
-		if !slices.Contains([]string{"calm/4", "2x/4", "2x/50const", "dip/thrash"}, sc.name) {
+		if !slices.Contains([]string{"calm/4", "2x/4", "2x/50const", "dip/thrash", "tenants/5x", "outage/refuses"}, sc.name) {
 			continue
 		}
 		checkGoals(t, sc, measure(t, adaptive, sc, 1))
@@ -77,7 +83,7 @@ func TestEveryScenario(t *testing.T) {
 				continue
 			}
 			r := measure(t, name, sc, *seeds)
-			t.Logf("%-14s %-16s share %5.1f%%  lost %4.1f%%", sc.name, name, 100*r.Share, 100*r.Lost)
+			t.Logf("%-14s %-16s share %5.1f%%  lost %4.1f%%  quiet %4.0f%%", sc.name, name, 100*r.Share, 100*r.Lost, 100*r.Quiet)
 			if i < len(withGoals) {
 				checkGoals(t, sc, r)
 			}

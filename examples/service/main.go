@@ -1,5 +1,5 @@
-// Service is an HTTP server whose handlers fan out on one adaptive pool, with a limit
-// for each tenant. It answers 503 to what it could not finish in time, and drains on SIGTERM or Ctrl-C.
+// Service is an HTTP server whose handlers fan out on one adaptive pool, which its
+// tenants share fairly. It answers 503 to what it could not finish in time, and drains on SIGTERM or Ctrl-C.
 // It logs the address of a page that shows its pools.
 // The code is in internal/quotes, which contrib/service runs with metrics and traces.
 //

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	startSize  = 16
+	startSize  = 16  // and the least that a calm pool shrinks to
+	lateLead   = 6   // of late finishes over the others, at which a pool with no home halves
 	elasticity = 0.3 // the least growth in ln(rate) that is worth one in ln(size)
 	slowdown   = 0.3 // a fall in ln(rate) that the size does not explain, and so the backend must
 	sigmas     = 2.5 // how far beyond the noise a difference must be
@@ -28,9 +29,10 @@ const (
 
 // RunTimes is a moving mean of run times, and a measure of their noise.
 type RunTimes struct {
-	count          float64
-	mean, previous float64 // nanoseconds
-	variation      float64 // the moving variance over the squared mean, less 1, so that zero means "as if exponential"
+	count              float64
+	mean, previous     float64 // nanoseconds
+	successes, success float64 // the same count and mean, for the runs that succeeded
+	variation          float64 // the moving variance over the squared mean, less 1, so that zero means "as if exponential"
 }
 
 // Add takes in one run.
@@ -49,6 +51,15 @@ func (r *RunTimes) Add(d time.Duration) {
 // Mean returns the mean of about the last 64 runs, or zero if there has been none.
 func (r *RunTimes) Mean() time.Duration { return time.Duration(r.mean) }
 
+// AddSuccess notes that a run, which has been added, succeeded.
+func (r *RunTimes) AddSuccess(d time.Duration) {
+	r.successes++
+	r.success += (float64(d) - r.success) / min(r.successes, 64)
+}
+
+// Success returns the mean of about the last 64 runs that succeeded, or zero if none has.
+func (r *RunTimes) Success() time.Duration { return time.Duration(r.success) }
+
 // LongWhile returns how long without a finish is more than chance.
 func (r *RunTimes) LongWhile() time.Duration {
 	return time.Duration(max(min(10*r.mean, math.MaxInt64/2), float64(time.Second)))
@@ -61,6 +72,7 @@ type Finish struct {
 	At        clock.Instant
 	Ran       time.Duration
 	Succeeded bool
+	Late      bool // it failed by running out of time
 	Saturated bool // another task was waiting for its worker
 	Running   int  // tasks other than this one
 }
@@ -72,9 +84,27 @@ type window struct {
 	began    clock.Instant
 
 	finishes, successes int
-	strained            int     // finishes that failed, or that another task was waiting for
+	strained            int     // finishes that were late, or that another task was waiting for
+	late                int     // how far the late finishes lead the others, which counts those that the rest do not
+	erred               int     // the other finishes that failed
+	atSuccess, atError  moments // of how many were running
 	ran                 float64 // seconds: the sum of their run times
 	busy                float64 // seconds: the running tasks, summed over the time between finishes
+}
+
+// moments sums a sample.
+type moments struct{ n, sum, squares float64 }
+
+func (m *moments) add(x float64) { m.n, m.sum, m.squares = m.n+1, m.sum+x, m.squares+x*x }
+func (m moments) mean() float64  { return m.sum / m.n }
+
+// doubt returns the variance of the mean.
+func (m moments) doubt() float64 { return max(m.squares/m.n-m.mean()*m.mean(), 0) / m.n }
+
+// errorsFollowLoad reports whether nothing succeeded, or errors came when more tasks were running.
+func (w *window) errorsFollowLoad() bool {
+	good, bad := w.atSuccess, w.atError
+	return good.n == 0 || bad.n > 0 && bad.mean()-good.mean() > max(0.5, 4*math.Sqrt(good.doubt()+bad.doubt()))
 }
 
 // A point is what a window has shown. The zero point is none.
@@ -93,6 +123,9 @@ type Controller struct {
 	window     window
 	home       point
 
+	worked float64 // the latest size at which most tasks succeeded
+	outage bool    // the size has been halved for a window with no success, and none has come since
+
 	step, direction float64
 	wins, losses    int // in a row
 }
@@ -100,7 +133,7 @@ type Controller struct {
 // New returns a controller for a size between least and most. The caller adds each run to
 // runs before it calls Observe.
 func New(least, most int, runs *RunTimes) *Controller {
-	c := &Controller{size: startSize, runs: runs, step: maxStep, direction: up}
+	c := &Controller{size: startSize, runs: runs, step: maxStep / 2, direction: up}
 	c.SetBounds(least, most)
 	return c
 }
@@ -128,7 +161,18 @@ func (c *Controller) Observe(f Finish) {
 	gap := f.At.Since(c.lastFinish)
 	wasIdle := gap-f.Ran > c.runs.LongWhile()
 	c.lastFinish = f.At
+	w.late = max(w.late-1, 0)
+	if f.Late {
+		w.late += 2
+	}
 	switch {
+	case c.outage && f.Succeeded:
+		c.recover()
+		return
+	case c.home == point{} && w.late > lateLead && c.size > c.least:
+		c.outage = c.outage || 8*float64(c.size) < c.worked // so the size is hardly the cause
+		c.halve()
+		return
 	case w.draining:
 		w.draining, w.began = f.Running >= c.size, f.At
 		return
@@ -145,20 +189,52 @@ func (c *Controller) Observe(f Finish) {
 	w.busy += gap.Seconds() * float64(f.Running+1)
 	if f.Succeeded {
 		w.successes++
+		w.atSuccess.add(float64(f.Running))
+	} else {
+		w.atError.add(float64(f.Running))
 	}
-	if f.Saturated || !f.Succeeded {
+	if f.Saturated || f.Late {
 		w.strained++
+	} else if !f.Succeeded {
+		w.erred++
 	}
-	if w.finishes%c.size == 0 && float64(w.finishes) >= max(32, 24*c.runs.noise()) && f.At > w.began {
-		c.look(f.At.Since(w.began))
+	elapsed := f.At.Since(w.began)
+	// Fast failures could fill a window between two waves of successes.
+	tooShort := elapsed <= 0 || w.successes < w.finishes && elapsed < 2*c.runs.Success()
+	if w.finishes%c.size == 0 && float64(w.finishes) >= max(32, 24*c.runs.noise()) && !tooShort {
+		c.look(elapsed)
 	}
+}
+
+// halve is for a backend at which little or nothing succeeds.
+func (c *Controller) halve() {
+	c.turnDown()
+	c.startOver(float64(c.size) / 2)
+}
+
+// recover goes back to the size that worked before an outage. In case that size was the cause,
+// it would go back to half of it the next time.
+func (c *Controller) recover() {
+	c.outage = false
+	if c.worked > float64(c.size) {
+		c.step, c.direction = maxStep/2, up
+		c.startOver(c.worked)
+	}
+	c.worked /= 2
 }
 
 // look decides what a window that has lasted for elapsed has shown, if anything yet.
 func (c *Controller) look(elapsed time.Duration) {
 	w := c.window
 	here := point{size: float64(c.size), rate: float64(w.successes) / elapsed.Seconds(), finishes: float64(w.finishes)}
+	if w.errorsFollowLoad() {
+		w.strained += w.erred
+	}
 	calm := 2*w.strained < w.finishes
+	if calm || 2*w.successes > w.finishes {
+		c.worked = here.size
+	}
+	here.rate *= math.Pow(float64(w.successes)/here.finishes, 0.1) // of two sizes that do as much, the one that fails less
 	if !calm && w.ran > 0 && c.runs.noise() < 0.5 {
 		// Tasks of nearly one length finish in waves, and a count of those over a short
 		// window can be out by half. Little's law corrects that, but adds noise to other tasks.
@@ -168,11 +244,11 @@ func (c *Controller) look(elapsed time.Duration) {
 	case calm:
 		if here.finishes >= 64*c.runs.noise() {
 			here.size, here.calm = w.ran/elapsed.Seconds(), true
-			c.rest(here)
+			c.rest(here, w.busy/elapsed.Seconds())
 		}
 	case w.successes == 0:
-		c.turnDown()
-		c.startOver(here.size / 2)
+		c.outage = true
+		c.halve()
 	case c.home == point{}:
 		if 2*w.successes < w.finishes {
 			c.direction = down
@@ -184,9 +260,10 @@ func (c *Controller) look(elapsed time.Duration) {
 }
 
 // rest makes a calm point the home, and gives up the workers that it is far from needing.
-func (c *Controller) rest(calm point) {
+// held is how many had a task, which counts those whose tasks have yet to finish.
+func (c *Controller) rest(calm point, held float64) {
 	c.home, c.step, c.direction, c.wins, c.losses = calm, maxStep/2, up, 0, 0
-	if enough := math.Round(2*calm.size + 2); enough < float64(c.size) {
+	if enough := max(math.Round(2*max(calm.size, held)+2), startSize); enough < float64(c.size) {
 		c.resize(enough)
 	} else {
 		c.window = window{began: c.lastFinish}

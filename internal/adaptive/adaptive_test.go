@@ -53,8 +53,11 @@ func TestItFollowsTheCapacity(t *testing.T) {
 
 func TestWithWorkersToSpareItKeepsTwiceThoseInUse(t *testing.T) {
 	b := newBench(1, 5000)
-	least, most := b.run(10_000, 3, 100)
-	assert.Equal(t, []int{8, 8}, []int{least, most})
+	b.run(50_000, math.MaxInt, 100)
+	least, most := b.run(10_000, 20, 100)
+	assert.Equal(t, []int{42, 42}, []int{least, most})
+	least, most = b.run(10_000, 3, 100)
+	assert.Equal(t, []int{16, 16}, []int{least, most})
 	least, _ = b.run(50_000, math.MaxInt, 100)
 	assert.Greater(t, least, 70)
 }

@@ -123,7 +123,7 @@ func TestAFairQueueSharesStartsByWeightAndKeepsEachTenantsOrder(t *testing.T) {
 		}
 		assert.True(t, executor.Go(executor.ContextWithTenant(bg, "gone", 9), p, succeed).Cancel())
 		release()
-		assert.Equal(t, "a0 -0 a1 a2 -1 a3 a4 -2 _0", strings.Join(order.all(), " "))
+		assert.Equal(t, "-0 a0 a1 -1 a2 a3 -2 a4 _0", strings.Join(order.all(), " "))
 	})
 }
 
@@ -184,7 +184,7 @@ func TestATenantThatWasIdleHasSavedNoCredit(t *testing.T) {
 		order.take()
 		submit("b", 3)
 		require.NoError(t, p.Close())
-		assert.Equal(t, "ababab", strings.Join(order.all(), ""))
+		assert.Equal(t, "bababa", strings.Join(order.all(), ""))
 	})
 }
 
@@ -204,7 +204,7 @@ func TestAnIdleTenantLeavesNothingInAFairQueue(t *testing.T) {
 	p := fairPool(t, 1, executor.Unbounded)
 	before, release := heapInUse(), hold(t, p)
 	var ran sync.WaitGroup
-	for i := range 20_000 + scaled(200_000) {
+	for i := range scaled(1_000_000) {
 		ran.Add(1)
 		require.NoError(t, p.Execute(executor.ContextWithTenant(bg, fmt.Sprint(i), 1), func(context.Context) { ran.Done() }))
 	}

@@ -212,9 +212,9 @@ func TestAnAdaptivePoolsDefaults(t *testing.T) {
 	})
 }
 
-func TestWithAQueueThatReordersAnAdaptivePoolDoesNotRefuseByTime(t *testing.T) {
+func TestWithAPriorityQueueAnAdaptivePoolDoesNotRefuseByTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newAdaptive(t, 1, 1, executor.WithQueue(executor.NewFairQueue(200)))
+		p := newAdaptive(t, 1, 1, executor.WithQueue(executor.NewPriorityQueue(100)))
 		inside(t, p, aSecond)
 		accepted, _ := fill(within(t, time.Second), p.Pool)
 		assert.Equal(t, 1+100, accepted)
@@ -375,7 +375,6 @@ func TestBadSettingsForOverloadAreNamed(t *testing.T) {
 		"max wait is -1s":                    func() { executor.NewFixedPool(1, executor.WithMaxWait(-time.Second)) },
 		"max wait is 1s, which needs":        bounded(executor.NewPriorityQueue(1)),
 		"use NewLinkedQueue or":              bounded(executor.NewSynchronousQueue()),
-		"first-in, first-out queue with":     bounded(executor.NewFairQueue(1)),
 		"max wait is 2s, which needs":        func() { executor.NewScheduledPool(1, executor.WithMaxWait(2*time.Second)) },
 		"min is 0; it must be at least 1":    func() { executor.NewAdaptivePool(0, 1) },
 		"min is 3; it must be at most max":   func() { executor.NewAdaptivePool(3, 2) },

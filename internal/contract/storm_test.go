@@ -134,7 +134,7 @@ func newStorm(t *testing.T, r *rand.Rand, kind string, capacity int, policy stri
 			opts = append(opts, opt)
 		}
 	}
-	if fifo && r.IntN(3) == 0 {
+	if (fifo || kind == "fair") && r.IntN(3) == 0 {
 		opts = append(opts, executor.WithMaxWait(time.Duration(1+r.IntN(1e6))))
 	}
 	switch {

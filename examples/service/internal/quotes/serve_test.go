@@ -84,7 +84,7 @@ func TestUsageIsFlushedOnScheduleAndAfterTheDrain(t *testing.T) {
 		for _, status := range accepted {
 			assert.Equal(t, http.StatusOK, <-status)
 		}
-		assert.Contains(t, r.text(), "served=3 slowest=20ms")
+		assert.Contains(t, r.text(), "served=3 slowest=10ms")
 		assert.Equal(t, executor.StateTerminated, r.Lookups.Stats().State)
 	})
 }

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/executor/executor"
@@ -18,8 +20,7 @@ import (
 const (
 	deadline      = 500 * time.Millisecond // for each request
 	maxWorkers    = 1000                   // lookups at once; the pool finds the right number below this
-	tenantWorkers = 8                      // one tenant's share
-	tenantQueued  = 4                      // in a full pool each is another trip through the queue
+	maxQueued     = 1024                   // lookups
 	maxTenantName = 64                     // bytes
 )
 
@@ -33,7 +34,6 @@ type Service struct {
 
 	log     *slog.Logger
 	page    *inspect.Page
-	tenants *executor.Keyed[string]
 	lookup  func(ctx context.Context, supplier string) (cents int, err error)
 	backend *backend
 	usage   usage
@@ -45,7 +45,8 @@ func New(log *slog.Logger, opts ...executor.Option) *Service {
 	named := func(name string) []executor.Option {
 		return slices.Concat(opts, []executor.Option{executor.WithName(name), executor.WithHooks(page.Hooks())})
 	}
-	lookups := executor.NewAdaptivePool(1, maxWorkers, named("lookups")...)
+	fair := executor.WithQueue(executor.NewFairQueue(maxQueued))
+	lookups := executor.NewAdaptivePool(1, maxWorkers, append(named("lookups"), fair)...)
 	mux := http.NewServeMux()
 	s := &Service{
 		Handler: mux,
@@ -53,7 +54,6 @@ func New(log *slog.Logger, opts ...executor.Option) *Service {
 		Timers:  executor.NewSingleScheduled(named("timers")...),
 		log:     log,
 		page:    page,
-		tenants: executor.NewKeyed[string](lookups, tenantWorkers, tenantQueued),
 		backend: newBackend(),
 	}
 	s.lookup = s.backend.lookup
@@ -70,9 +70,9 @@ func (s *Service) quote(w http.ResponseWriter, r *http.Request) {
 
 	// The deadline tells the pool what is worth queueing. Only the first lookup can be refused,
 	// so a request is shed whole. If the client leaves, the queued lookups go with it.
-	ctx, cancel := context.WithTimeout(r.Context(), deadline)
+	ctx, cancel := context.WithTimeout(executor.ContextWithTenant(r.Context(), tenant, 1), deadline)
 	defer cancel()
-	prices, err := executor.Map(ctx, s.tenants.For(tenant), len(suppliers), suppliers, s.lookup)
+	prices, err := executor.Map(ctx, s.Lookups, len(suppliers), suppliers, s.lookup)
 
 	switch {
 	case err == nil:
@@ -81,7 +81,8 @@ func (s *Service) quote(w http.ResponseWriter, r *http.Request) {
 		best := slices.Min(prices)
 		_ = json.NewEncoder(w).Encode(quote{tenant, suppliers[slices.Index(prices, best)], best}) // fails only if the client has left
 	case errors.Is(err, executor.ErrRejected), errors.Is(err, executor.ErrStopped), ctx.Err() != nil:
-		w.Header().Set("Retry-After", "1")
+		wait, _ := executor.RetryAfter(err)
+		w.Header().Set("Retry-After", strconv.Itoa(max(int(math.Ceil(wait.Seconds())), 1)))
 		http.Error(w, "too busy; try again", http.StatusServiceUnavailable)
 	default:
 		s.log.ErrorContext(r.Context(), "lookup failed", "tenant", tenant, "error", err)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -116,12 +117,43 @@ func TestAFullPoolShedsNewRequestsAndFinishesTheRest(t *testing.T) {
 
 func TestOneTenantCannotCrowdOutAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, began := newRig(t), time.Now()
-		wait := r.flood(t.Context(), 100, func(int) string { return "greedy" })
-		assert.Equal(t, http.StatusOK, r.get(t.Context(), "modest").Code)
-		assert.Equal(t, 10*time.Millisecond, time.Since(began))
-		const fit = (tenantWorkers + tenantQueued) / 4
-		assert.Equal(t, map[int]int{http.StatusOK: fit, http.StatusServiceUnavailable: 100 - fit}, wait())
+		r := newRig(t)
+		r.backend.slow.Store(true)
+		var wg sync.WaitGroup
+		var served, shed atomic.Int32
+		for i := range 4000 { // five times what the suppliers can do, for ten seconds
+			wg.Go(func() {
+				if w := r.get(t.Context(), "greedy"); w.Code == http.StatusServiceUnavailable && w.Header().Get("Retry-After") == "1" {
+					shed.Add(1)
+				}
+			})
+			if i%40 == 0 {
+				wg.Go(func() {
+					if r.get(t.Context(), "modest").Code == http.StatusOK {
+						served.Add(1)
+					}
+				})
+			}
+			time.Sleep(time.Second / 400)
+		}
+		wg.Wait()
+		assert.GreaterOrEqual(t, served.Load(), int32(95), "of 100")
+		assert.Greater(t, shed.Load(), int32(3200))
+	})
+}
+
+func TestRetryAfterIsTheExpectedWaitRoundedUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		require.NoError(t, r.Lookups.Resize(1, 1))
+		for range 3 {
+			require.NoError(t, r.Lookups.Execute(t.Context(), func(context.Context) { time.Sleep(2500 * time.Millisecond) }))
+		}
+		time.Sleep(3 * time.Second)
+		w := httptest.NewRecorder()
+		request := httptest.NewRequest("GET", "/", nil) // of the tenant "", as those tasks are
+		r.quote(w, request)
+		assert.Equal(t, "3", w.Header().Get("Retry-After"))
 	})
 }
 
@@ -148,6 +180,13 @@ func TestQueuedWorkGoesWithItsClient(t *testing.T) {
 }
 
 func TestItKeepsAnsweringInTimeWhenTheSuppliersSlow(t *testing.T) {
+	// Forty are the hardest: each looks as if it asks for about its share.
+	for tenants, mayExpire := range map[int]int64{1: 8, 40: 16, 1000: 8, math.MaxInt: 8} {
+		t.Run(fmt.Sprint(tenants, " tenants"), func(t *testing.T) { testSlowSuppliers(t, tenants, mayExpire) })
+	}
+}
+
+func testSlowSuppliers(t *testing.T, tenants int, mayExpire int64) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		// offer sends 320 requests a second, and returns how many a second were answered, and how
@@ -158,7 +197,7 @@ func TestItKeepsAnsweringInTimeWhenTheSuppliersSlow(t *testing.T) {
 			for i := range 320 * int(seconds) {
 				wg.Go(func() {
 					began := time.Now()
-					if r.get(t.Context(), each(i)).Code == http.StatusOK {
+					if r.get(t.Context(), each(i%tenants)).Code == http.StatusOK {
 						ok.Add(1)
 					} else if time.Since(began) >= deadline {
 						late.Add(1)
@@ -174,6 +213,6 @@ func TestItKeepsAnsweringInTimeWhenTheSuppliersSlow(t *testing.T) {
 		r.backend.slow.Store(true)
 		answered, expired := offer(20)
 		assert.GreaterOrEqual(t, answered, int64(60), "the suppliers can do 80")
-		assert.Less(t, expired, int64(8))
+		assert.Less(t, expired, mayExpire)
 	})
 }

@@ -1,0 +1,253 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/executor/executor/internal/adaptive"
+	"github.com/executor/executor/internal/clock"
+)
+
+// WithMaxWait bounds the queue in time: it has no room for a task that it expects to
+// keep waiting too long. Admission then goes on as for a full queue: the pool grows
+// to max, and after that the policy decides. Under [Abort] the error matches
+// [ErrSaturated], and gives the expected wait and the limit.
+//
+// The expected wait is the tasks queued, times the mean run time, divided by the
+// workers. It is never less than the time for which the queue has had tasks and no
+// worker has taken one, so a pool whose workers all hang starts refusing. A task that
+// would be alone in the queue is never refused. In a fair queue all this goes by the
+// task's own tenant, and that tenant's share of the workers.
+//
+// The limit is d or, for a task that is tied to a deadline, half of the time that it
+// has left, if that is less. After a task has gone to the policy for this reason, and
+// for as long as its limit, every limit is a fifth of itself. So a burst is absorbed, and
+// lasting overload is served from a short queue. If the task was a tenant's in a fair
+// queue, or a key's or a [Limiter]'s, only their limits are shortened.
+//
+// A task that has been accepted is never dropped for having waited. One that a busy
+// Limiter, key or helper sends is not judged, but counts once it is queued, and grows
+// the pool if it would wait too long.
+//
+// A Limiter or key that has tasks, and no rate, judges a submission itself. It has no room
+// if the pool's wait is too long, or if that and the wait behind its own tasks come to over
+// half of the time that the task has left. d does not bound that second wait: capacity does.
+//
+// d must be above zero, and the queue linked, an array or fair. It may be unbounded,
+// even with a reject policy or a max above core.
+func WithMaxWait(d time.Duration) Option {
+	return func(c *config) error {
+		if d <= 0 {
+			return invalid("max wait is %v; it must be above 0, or use NewSynchronousQueue for no waiting at all", d)
+		}
+		c.maxWait = d
+		return nil
+	}
+}
+
+// RetryAfter reports how long a caller who got err, which matches [ErrSaturated], should stay
+// away. That is the wait that its task was expected to have or, from a [Limiter] or key with a
+// rate, the time until the next token. It reports false for any other error, and where there
+// is neither a rate nor a [WithMaxWait].
+func RetryAfter(err error) (time.Duration, bool) {
+	var refusal *waitError
+	if !errors.As(err, &refusal) {
+		return 0, false
+	}
+	return refusal.expected, true
+}
+
+// A waitError is a refusal that knows how long its task would have waited.
+type waitError struct {
+	saturated error
+	forecast
+}
+
+func (e *waitError) Unwrap() error { return e.saturated }
+
+func (e *waitError) Error() string {
+	if !e.tooLong() {
+		return e.saturated.Error()
+	}
+	return fmt.Sprintf("%v: it would wait about %v, and the limit is %v", e.saturated,
+		e.expected.Round(time.Microsecond), e.limit.Round(time.Microsecond))
+}
+
+const (
+	endless   = time.Duration(1 << 61) // longer than any wait that is expected, and safe to add to itself
+	shortened = 5                      // what a limit is divided by after a refusal
+)
+
+// A forecast is how long a task would wait, and how long it may.
+type forecast struct {
+	expected, limit time.Duration
+	full            time.Duration // the limit, if no task had been refused lately
+}
+
+func (f forecast) tooLong() bool { return f.expected > f.limit }
+
+// A request is what a forecast needs to know of a task. The zero request is a plain task's.
+type request struct {
+	ctx  context.Context
+	tied bool
+}
+
+// requestOf is for the holder of j, which may be nil.
+func requestOf(j *job) request {
+	if j == nil {
+		return request{}
+	}
+	return request{j.parent, j.is(tied)}
+}
+
+// timeLeft returns how long it is until the deadline that the task is tied to, if any.
+func (r request) timeLeft() (time.Duration, bool) {
+	if !r.tied {
+		return 0, false
+	}
+	deadline, ok := r.ctx.Deadline()
+	if !ok {
+		return 0, false
+	}
+	return time.Until(deadline), true
+}
+
+// patience returns how long the task can wait, and at most limit.
+func (r request) patience(limit time.Duration) time.Duration {
+	if left, ok := r.timeLeft(); ok {
+		return max(min(limit, left/2), 0)
+	}
+	return limit
+}
+
+// noteUsualLocked adds a run to the mean that forecasts use. While nobody waits, one long
+// run must not have the next burst refused.
+func (p *Pool) noteUsualLocked(ran time.Duration, waiting bool) {
+	l := p.load
+	if mean := l.usual.Mean(); !waiting && mean > 0 {
+		ran = min(ran, 8*min(mean, endless/8))
+	}
+	l.usual.Add(ran)
+	if p.tenants != nil {
+		p.tenants.queue.Usual = l.usual.Mean()
+	}
+}
+
+// forgetUsualLocked is called as an idle pool gets a task. After a long pause, that may be other work.
+func (p *Pool) forgetUsualLocked(now clock.Instant) {
+	l := p.load
+	if now.Since(l.finished) <= max(l.usual.LongWhile(), 10*time.Minute) {
+		return
+	}
+	l.usual = adaptive.RunTimes{}
+	if p.tenants != nil {
+		p.tenants.queue.Usual = 0
+	}
+}
+
+// timeFor returns how long so many tasks take at the usual pace, with so many at once.
+func (l *load) timeFor(tasks, atOnce int) time.Duration {
+	return time.Duration(min(float64(tasks)*float64(l.usual.Mean())/float64(max(atOnce, 1)), float64(endless)))
+}
+
+// waitLocked returns how long a task would wait behind all that is queued.
+func (p *Pool) waitLocked(now clock.Instant) time.Duration {
+	ahead := p.queue.len - len(p.idle) // each idle worker is about to be woken with one
+	if ahead <= 0 {
+		return 0
+	}
+	return max(p.load.timeFor(ahead, p.ctl.workers()), now.Since(p.load.moved))
+}
+
+// forecastLocked is for a task whose job is j, which is nil for a plain one. The queue is closed.
+func (p *Pool) forecastLocked(j *job) forecast {
+	if p.maxWait == 0 || p.queue.len <= len(p.idle) {
+		return forecast{}
+	}
+	return p.forecastForLocked(requestOf(j), *p.shortTilLocked(j))
+}
+
+func (p *Pool) forecastForLocked(r request, shortTil clock.Instant) (f forecast) {
+	now := p.load.time()
+	if p.tenants != nil {
+		f.expected = min(p.tenants.queue.Wait(tenancyIn(r.ctx).name, max(p.ctl.workers(), 1), now), endless)
+	} else {
+		f.expected = p.waitLocked(now)
+	}
+	f.full = r.patience(p.maxWait)
+	f.limit = f.full
+	if shortTil != 0 && now < shortTil {
+		f.limit /= shortened
+	}
+	return f
+}
+
+// shortTilLocked returns where it is noted that a task like j, which may be nil, has been refused lately.
+func (p *Pool) shortTilLocked(j *job) *clock.Instant {
+	if p.tenants != nil {
+		return p.tenants.queue.Refused(tenancyOf(j).name)
+	}
+	if j != nil && j.links.limiter() != nil {
+		return new(clock.Instant) // it meets the policy only while it is idle, when it remembers nothing
+	}
+	return &p.load.shortTil
+}
+
+// shorten notes a refusal in shortTil, if it was for the wait that f expects.
+func (f forecast) shorten(shortTil *clock.Instant) {
+	if until := clock.Now().Add(f.full); f.tooLong() && (*shortTil == 0 || until > *shortTil) {
+		*shortTil = until
+	}
+}
+
+// noRoomLocked notes that j is going to the policy, and returns the error that Abort gives it.
+func (p *Pool) noRoomLocked(j *job) error {
+	if p.load == nil {
+		return p.errSaturated
+	}
+	p.load.refused = min(p.load.refused+1, p.max)
+	if p.maxWait == 0 {
+		return p.errSaturated
+	}
+	f := p.forecastLocked(j)
+	f.shorten(p.shortTilLocked(j))
+	if p.tenants != nil {
+		p.tenants.queue.Refuse(tenancyOf(j).name, p.max, p.load.time())
+	}
+	return &waitError{p.errSaturated, f}
+}
+
+// saturatedLocked returns the error for j, whose submitter has given up waiting for room.
+func (p *Pool) saturatedLocked(j *job) error {
+	if p.maxWait == 0 {
+		return p.errSaturated
+	}
+	return &waitError{p.errSaturated, forecast{expected: p.forecastLocked(j).expected, limit: endless}}
+}
+
+// isCrowdedLocked reports whether the wait is so long that a Limiter or key should leave the queue to others.
+func (p *Pool) isCrowdedLocked() bool {
+	return p.maxWait > 0 && p.tenants == nil && p.waitLocked(p.load.time()) > p.maxWait/shortened
+}
+
+// noteOwedLocked follows the arrival of a busy lane's task.
+func (p *Pool) noteOwedLocked(j *job) {
+	if p.maxWait == 0 || p.ctl.workers() >= p.max || j.at.Load() != &p.inQueue {
+		return
+	}
+	p.load.owedBy = clock.Never
+	if left, ok := requestOf(j).timeLeft(); ok {
+		p.load.owedBy = p.load.time().Add(left)
+	}
+}
+
+// owedWaitsTooLongLocked reports whether the pool should grow for lanes' tasks, which it cannot turn away.
+func (p *Pool) owedWaitsTooLongLocked() bool {
+	if p.load == nil || p.load.owedBy == 0 || p.ctl.workers() >= p.max {
+		return false
+	}
+	now := p.load.time()
+	return p.waitLocked(now) > min(p.maxWait, p.load.owedBy.Since(now)/2)
+}
