@@ -234,7 +234,7 @@ func (p *Pool) isCrowdedLocked() bool {
 
 // noteOwedLocked follows the arrival of a busy lane's task.
 func (p *Pool) noteOwedLocked(j *job) {
-	if p.maxWait == 0 || p.ctl.workers() >= p.max || j.at.Load() != &p.inQueue {
+	if p.ctl.workers() >= p.max || j.at.Load() != &p.inQueue {
 		return
 	}
 	p.load.owedBy = clock.Never

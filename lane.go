@@ -23,8 +23,6 @@ import (
 // the pool's lock, and sends with a call under that lock. Any other lane has a lock
 // of its own, which is taken before a pool's, and a sender: see wrapper.go.
 type lane struct {
-	shortTil clock.Instant // as load.shortTil, for a Limiter or key
-
 	*laneSpec
 	location location // where a job is while it is in the backlog
 
@@ -47,6 +45,8 @@ type lane struct {
 	ready   bool // it is in Pool.ready
 	entry   laneEntry
 	turn    *submitter // its place among the blocked submitters of the lane further in, while it waits for their total
+
+	shortTil clock.Instant // as load.shortTil, for a Limiter or key
 }
 
 // A laneSpec is what the lanes of all keys have in common.

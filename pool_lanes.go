@@ -77,7 +77,9 @@ func (p *Pool) checkKeptLocked(t Task) error {
 
 // oweLocked finds a place for a task that cannot be refused for lack of room.
 func (p *Pool) oweLocked(j *job) {
-	defer p.noteOwedLocked(j)
+	if p.maxWait > 0 {
+		defer p.noteOwedLocked(j)
+	}
 	switch q, free := p.queue, p.free; {
 	case free != nil && p.outranksLocked(j):
 		p.free = nil
