@@ -42,6 +42,10 @@ func (l *lane) forecastLocked(j *job) forecast {
 	if r.ctx == nil || l.limits.blocking && lenderOf(r.ctx) != nil {
 		return forecast{}
 	}
+	// Only its own tasks make a lane look at its line again, and those that are running may take hours.
+	if l.limits.blocking && l.pending+l.backlog.len() == 0 {
+		return forecast{}
+	}
 	if l.pool == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -301,3 +301,64 @@ func TestAQuietTenantIsServedBesideFortyFlooders(t *testing.T) {
 		assert.GreaterOrEqual(t, sources[0].share(), 0.95)
 	})
 }
+
+func TestOneLongTaskWithinItsShareLeavesATenantNoDebt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const end = 82 * time.Second
+		p := fairPool(t, 10, 1024, executor.WithMaxWait(time.Second))
+		sources := []*source{
+			{to: p.Pool, tenant: "quiet", perSecond: 10, from: 62 * time.Second, until: end, call: takes(50 * ms)},
+			{to: p.Pool, tenant: "quiet", perSecond: 10, until: time.Second, call: takes(50 * ms)},
+			{to: p.Pool, tenant: "quiet", perSecond: 1, from: 1500 * ms, until: 2 * time.Second, patient: true, call: takes(time.Minute)},
+		}
+		for i := range 3 {
+			sources = append(sources, &source{to: p.Pool, tenant: fmt.Sprint(i), perSecond: 200, until: end, call: takes(50 * ms)})
+		}
+		drive(arrivals["steady"], sources...)
+		assert.GreaterOrEqual(t, sources[0].share(), 0.95)
+	})
+}
+
+func TestARecentLongTaskDoesNotHaveABurstRefused(t *testing.T) {
+	forEach(t, map[string]func(int) *executor.Queue{"linked": executor.NewLinkedQueue, "fair": executor.NewFairQueue},
+		func(t *testing.T, queue func(int) *executor.Queue) {
+			p := newPool(t, 4, 4, executor.WithMaxWait(100*ms), executor.WithQueue(queue(1024)))
+			for range 100 {
+				require.NoError(t, errOf(executor.Go(bg, p.Pool, takes(ms)).Get(bg)))
+			}
+			require.NoError(t, errOf(executor.Go(bg, p.Pool, takes(time.Minute)).Get(bg)))
+			for range 40 {
+				require.NoError(t, executor.Go(bg, p.Pool, takes(ms)).Err())
+			}
+		})
+}
+
+func TestNewTenantsAreServedWhateverTheScaleOfTheWeights(t *testing.T) {
+	forEach(t, map[string]int{"1": 1, "100": 100}, func(t *testing.T, weight int) {
+		p := fairPool(t, 10, 1024, executor.WithMaxWait(100*ms))
+		sources := []*source{{to: p.Pool, tenant: "flood", weight: weight, perSecond: 400, call: takes(50 * ms)}}
+		for i := range 50 {
+			from := time.Second + time.Duration(i)*250*ms
+			sources = append(sources, &source{
+				to: p.Pool, tenant: fmt.Sprint(i), weight: weight, perSecond: 1000, from: from, until: from + 3*ms, call: takes(50 * ms),
+			})
+		}
+		drive(arrivals["steady"], sources...)
+		var served int64
+		for _, s := range sources[1:] {
+			served += s.served.Load()
+		}
+		assert.GreaterOrEqual(t, served, int64(140), "of 150")
+	})
+}
+
+func TestAKeyThatBlocksDoesNotWaitForItsOwnLongTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := seasoned(t, 2, 2, 500*ms)
+		keys := executor.NewKeyed[string](p.Pool, 8, 8)
+		keys.SetBlocking(true)
+		occupy(t, keys.For("a"), 1)
+		_, _ = fill(bg, p.Pool)
+		assert.Less(t, took(func() { executor.Go(bg, keys.For("a"), succeed) }), time.Minute)
+	})
+}

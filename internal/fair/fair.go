@@ -52,6 +52,7 @@ type Queue[T any, P list.Element[T]] struct {
 // A group is the totals of some tenants that have elements.
 type group struct {
 	weight  int // in which each that is unknown counts as 1
+	tenants int
 	few     int // their elements, but only the first few of each
 	modest  int // those of them that are not floods'
 	refused clock.Instant
@@ -85,6 +86,7 @@ func (t *tenant[T, P]) Links() *list.Links[tenant[T, P]] { return &t.links }
 type Turn[T any, P list.Element[T]] struct {
 	tenant  *tenant[T, P]
 	charged int64
+	paidTil int64 // its tenant's time, after that charge
 }
 
 func (t *tenant[T, P]) cost(run time.Duration) int64 {
@@ -148,6 +150,7 @@ func (q *Queue[T, P]) count(t *tenant[T, P], sign int) {
 		g, weight = &q.known, t.weight
 	}
 	g.weight += sign * min(t.elements.Len(), 1) * weight
+	g.tenants += sign * min(t.elements.Len(), 1)
 	g.few += sign * min(t.elements.Len(), few)
 	if !t.flooding {
 		g.modest += sign * min(t.elements.Len(), few)
@@ -233,7 +236,7 @@ func (q *Queue[T, P]) Start(name string, weight int, now clock.Instant) Turn[T, 
 	q.noteAsked(t, now)
 	charged := t.cost(max(q.meanOf(t), now.Since(t.finished)))
 	q.charge(t, charged)
-	return Turn[T, P]{t, charged}
+	return Turn[T, P]{t, charged, t.due}
 }
 
 // Finish corrects the charge for a turn that took ran, which becomes part of its tenant's mean if it is typical.
@@ -242,10 +245,18 @@ func (q *Queue[T, P]) Finish(turn Turn[T, P], ran time.Duration, typical bool, n
 	t.running--
 	t.finished = now
 	if typical {
+		sample := ran
+		if t.runs > 0 && t.mean > 0 && t.elements.Len() == 0 { // one long run must not have its next burst refused
+			sample = min(ran, 8*t.mean)
+		}
 		t.runs = min(t.runs+1, 16)
-		t.mean += (ran - t.mean) / time.Duration(t.runs)
+		t.mean += (sample - t.mean) / time.Duration(t.runs)
 	}
-	q.charge(t, t.cost(ran)-turn.charged)
+	cost := t.cost(ran) - turn.charged
+	if cost > 0 && t.elements.Len() == 0 { // the share that it has left unused meanwhile pays for a long run
+		cost = max(cost-max(q.clock-turn.paidTil, 0), 0)
+	}
+	q.charge(t, cost)
 	q.close(t)
 }
 

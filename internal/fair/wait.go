@@ -34,7 +34,7 @@ func (q *Queue[T, P]) Wait(name string, workers int, now clock.Instant) time.Dur
 	}
 	switch {
 	case t == nil || !t.known:
-		wait = float64(max(q.known.modest+q.unknown.modest, q.unknown.weight*(q.known.weight+1))) * usual / all
+		wait = float64(max(q.known.modest+q.unknown.modest, q.unknown.weight*(q.known.tenants+1))) * usual / all
 	case t.elements.Len() == 0 && t.flooding: // a few floods must each keep a task queued, to get their shares
 		wait = float64(max(q.known.few-workers/4, 0)) * usual / all
 	case t.elements.Len() == 0:
