@@ -18,8 +18,9 @@ import (
 // The expected wait is the tasks queued, times the mean run time, divided by the
 // workers. It is never less than the time for which the queue has had tasks and no
 // worker has taken one, so a pool whose workers all hang starts refusing. A task that
-// would be alone in the queue is never refused. In a fair queue all this goes by the
-// task's own tenant, and that tenant's share of the workers.
+// would be alone in the queue is never refused. In a fair queue the wait is that of the
+// task's own tenant, with its share of the workers. A tenant that has nothing queued waits
+// only for those that do not flood, unless it does so itself.
 //
 // The limit is d or, for a task that is tied to a deadline, half of the time that it
 // has left, if that is less. After a task has gone to the policy for this reason, and

@@ -60,7 +60,11 @@ func TestThePoolsSurviveOverloadThatAFixedOneDoesNot(t *testing.T) {
 		if !slices.Contains([]string{"calm/4", "2x/4", "2x/50const", "dip/thrash", "tenants/5x", "outage/refuses"}, sc.name) {
 			continue
 		}
-		checkGoals(t, sc, measure(t, adaptive, sc, 1))
+		seeds := 1
+		if sc.capacity < 10 { // one probe is a large part of such a run, and five runs are cheap
+			seeds = 5
+		}
+		checkGoals(t, sc, measure(t, adaptive, sc, seeds))
 		if sc.name == "2x/4" {
 			checkGoals(t, sc, measure(t, bounded, sc, 1))
 			assert.Less(t, measure(t, fixed, sc, 1).Share, 0.5)
