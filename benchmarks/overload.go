@@ -78,7 +78,7 @@ func overloadTable(results []simulator.Result) table {
 				share = "**" + share + "**"
 			}
 			cell := fmt.Sprintf("%s (%.1f)", share, 100*r.Lost)
-			if r.Quiet >= 0 {
+			if r.HasTenants {
 				cell += ", quiet " + whole(100*r.Quiet)
 			}
 			row = append(row, cell)

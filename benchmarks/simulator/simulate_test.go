@@ -44,7 +44,7 @@ func simulate(t *testing.T, sc scenario, enter contender, seed uint64) (result R
 		stats := s.pool.Stats()
 		s.Lost = 1 - float64(s.met)/float64(s.taken-stats.Queued-stats.Active)
 		s.Share = sum(s.InTime) / sum(s.Possible)
-		s.Quiet = s.worstQuiet()
+		s.Quiet, s.HasTenants = s.worstQuiet(), sc.quirk.hasTenants()
 		s.pool.ShutdownNow()
 		s.backend.close()
 		<-s.pool.Done()
@@ -66,7 +66,7 @@ func (sc scenario) most(ph phase) int {
 
 func (s *simulation) worstQuiet() float64 {
 	if !s.quirk.hasTenants() {
-		return -1
+		return 0
 	}
 	worst := 1.0
 	for _, q := range s.quiet {

@@ -14,8 +14,9 @@ type Result struct {
 	// Lost is the part of the accepted tasks that did not succeed in time.
 	Lost float64
 	// Quiet is the part of its requests that the worst-served quiet tenant had answered in
-	// time, or -1 in a scenario without tenants.
-	Quiet float64
+	// time, if the scenario has tenants.
+	Quiet      float64
+	HasTenants bool
 	// InTime and Possible are the two terms of Share, for each second.
 	InTime, Possible []float64
 }
