@@ -28,6 +28,9 @@ linters:
       context-background: false
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [staticcheck]
+        text: 'embedded field "parent"' # j.Err() would read as the job's error
 
 formatters:
   enable: [gofmt, goimports]

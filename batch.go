@@ -106,6 +106,7 @@ type batch struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	unwatch func() bool
+	onEnd   func() // called first when ctx ends; nil, or set before init
 }
 
 func (b *batch) init(ctx context.Context, e Executor, width int) {
@@ -119,9 +120,12 @@ func (b *batch) init(ctx context.Context, e Executor, width int) {
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	// One watch serves all the tasks.
 	b.unwatch = context.AfterFunc(b.ctx, func() {
+		if b.onEnd != nil {
+			b.onEnd()
+		}
 		b.lane.clear(b.ctx.Err())
 		if p := b.settings.pool; p != nil {
-			p.purge()
+			p.purgeFor(&b.lane)
 		}
 	})
 }

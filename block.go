@@ -12,7 +12,7 @@ import (
 // blockLocked waits, with the pool unlocked, until the task has been given a place
 // or cannot be. The submitter does not compete for the place: whoever makes room
 // moves the task into it, and then tells the submitter.
-func (p *Pool) blockLocked(a arrival) error {
+func (p *Pool) blockLocked(a *arrival) error {
 	j := a.job
 	ctx := j.parent
 	admitted := make(chan error, 1)

@@ -43,7 +43,7 @@ func (l *lane) forwardLocked(t Task) (err error) {
 		inner.markReadyLocked()
 	} else {
 		l.pool.countLocked(t.job)
-		err = l.pool.admitLocked(arrival{Task: t}, l.policy)
+		err = l.pool.admitLocked(&arrival{Task: t}, l.policy)
 	}
 	if err != nil {
 		token.giveBackLocked()

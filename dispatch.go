@@ -46,25 +46,24 @@ func (p *Pool) unlock() {
 
 // flushAndUnlock unlocks the pool, and then does what was pending.
 func (p *Pool) flushAndUnlock() {
-	if p.pending.wake == nil && p.pending.refusal == nil && p.pending.ended.Len()+p.pending.releases == 0 {
-		p.mu.Unlock()
+	if p.pending.refusal != nil || p.pending.ended.Len()+p.pending.releases > 0 {
+		p.concludeAndUnlock()
 		return
 	}
+	wake := p.pending.wake
+	if wake != nil {
+		p.pending.wake = nil
+	}
+	p.mu.Unlock()
+	wake.sendAll()
+}
+
+// concludeAndUnlock is flushAndUnlock for when there is more to do than to wake workers.
+func (p *Pool) concludeAndUnlock() {
 	todo := p.pending
 	p.pending = pending{}
 	p.mu.Unlock()
-	for w := todo.wake; w != nil; {
-		next := w.nextToWake
-		w.send()
-		w = next
-	}
-	if todo.refusal != nil || todo.ended.Len()+todo.releases > 0 {
-		p.conclude(&todo)
-	}
-}
-
-// conclude does the rarer part of what was pending.
-func (p *Pool) conclude(todo *pending) {
+	todo.wake.sendAll()
 	defer func() {
 		for range todo.releases {
 			p.release()
@@ -91,12 +90,23 @@ func (p *Pool) balanceLocked() {
 		q.closeFastPaths()
 		p.purgeLocked()
 	}
-	p.advanceLocked()
+	if p.hasTasksToMoveLocked() {
+		p.advanceLocked()
+	}
 	p.trimLocked()
 	if p.load != nil {
 		p.watchForStallLocked()
 		p.load.now = 0
 	}
+}
+
+// hasTasksToMoveLocked reports whether advanceLocked could have anything to do.
+func (p *Pool) hasTasksToMoveLocked() bool {
+	q := p.queue
+	if p.next.Len()+p.line.Len()+len(p.ready) > 0 || q.opened != 0 {
+		return true
+	}
+	return q.len > 0 && !p.alarmCoversLocked()
 }
 
 // advanceLocked moves tasks from the queue to workers, from the line to the room that
@@ -165,11 +175,19 @@ func (p *Pool) reportLocked(err error) {
 	p.settleLaterLocked(j)
 }
 
-func (w *worker) send() {
-	w.nextToWake = nil
+// sendAll sends w, which may be nil, and the workers after it their signals.
+func (w *worker) sendAll() {
+	for w != nil {
+		w = w.send()
+	}
+}
+
+func (w *worker) send() (next *worker) {
+	next, w.nextToWake = w.nextToWake, nil
 	if w.signal == start {
 		go w.loop()
 	} else {
 		w.wake <- w.signal
 	}
+	return next
 }

@@ -18,7 +18,7 @@ func (p *Pool) claimLocked(j *job, count outcome, err error, how ending) {
 // withdrawLocked takes j from wherever in the pool it is waiting, and reports
 // whether it was. The job is left moving.
 func (p *Pool) withdrawLocked(j *job) bool {
-	at := j.at.Load()
+	at := p.locateLocked(j)
 	if at == nil || at.pool != p {
 		return false
 	}
@@ -65,7 +65,7 @@ func (p *Pool) takeOutLocked(j *job, count outcome, err error, how ending) bool 
 
 func (p *Pool) cancel(j *job, err error) bool {
 	p.lock()
-	if j.at.Load() != &p.inQueue || j.links != nil || j.is(repeating) || len(p.hooks) > 0 {
+	if p.locateLocked(j) != &p.inQueue || j.links != nil || j.is(repeating) || len(p.hooks) > 0 {
 		defer p.unlock()
 		return p.evictLocked(j, canceled, err, 0)
 	}

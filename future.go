@@ -78,7 +78,9 @@ func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
 	if err := f.checkMade(); err != nil {
 		return zero, err
 	}
-	if j := &f.job; !j.isDone() && !j.wait(ctx, lend) {
+	switch j := &f.job; {
+	case j.isDone():
+	case lend && !j.join(ctx), !lend && !j.await(nil, ctx.Done()):
 		return zero, ctx.Err()
 	}
 	return f.value, f.job.err

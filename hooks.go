@@ -51,12 +51,9 @@ type reporting struct {
 	hooks   []Hooks
 }
 
-// infoAt describes a task whose wait ended at t.
-func (p *Pool) infoAt(t clock.Instant, e *entry) TaskInfo {
-	if j := e.job; j != nil {
-		return TaskInfo{Pool: p.name, Waited: t.Since(clock.Instant(j.due.Load())), Repeating: j.is(repeating)}
-	}
-	return TaskInfo{Pool: p.name, Waited: t.Since(e.since)}
+// info describes j, whose wait ended at t.
+func (j *job) info(p *Pool, t clock.Instant) TaskInfo {
+	return TaskInfo{Pool: p.name, Waited: t.Since(clock.Instant(j.due.Load())), Repeating: j.is(repeating)}
 }
 
 // A hookState is what a runner keeps from BeforeRun to AfterRun.
@@ -73,7 +70,11 @@ func (r *runner) beforeRun(ctx context.Context) context.Context {
 	}
 	p, s := r.pool, r.hooked
 	s.began = clock.Now()
-	s.info = p.infoAt(s.began, &r.task)
+	if j := r.job.Load(); j != nil {
+		s.info = j.info(p, s.began)
+	} else {
+		s.info = TaskInfo{Pool: p.name, Waited: s.began.Since(r.plain.since)}
+	}
 	s.info.OnCaller = r.onCaller
 	for _, hook := range p.hooks {
 		if hook.BeforeRun != nil {
@@ -118,7 +119,7 @@ func (p *Pool) notRun(hooks []Hooks, t Task, reason error) {
 		defer p.notRun(hooks[1:], t, reason)
 	}
 	if len(hooks) > 0 && hooks[0].NotRun != nil {
-		hooks[0].NotRun(t.Context(), p.infoAt(clock.Now(), &entry{job: t.job}), reason)
+		hooks[0].NotRun(t.Context(), t.job.info(p, clock.Now()), reason)
 	}
 }
 

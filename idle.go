@@ -80,7 +80,7 @@ func (p *Pool) wakeForNextLocked() {
 
 // wakeWithLocked wakes the idle worker on top of the stack, which is ready, with a task.
 func (p *Pool) wakeWithLocked(e entry) {
-	if !p.mayStartLocked(e.job) {
+	if !p.mayStartLocked(e.job()) {
 		return
 	}
 	whollyIdle := len(p.idle) == p.ctl.workers()
@@ -137,13 +137,18 @@ func (p *Pool) trimLocked() {
 	if p.pauses != nil && p.next.Len() == 0 {
 		p.endPausesLocked(false)
 	}
-	for i := p.spareWorkerLocked(); i >= 0; i = p.spareWorkerLocked() {
-		p.retireIdleLocked(i)
+	if p.ctl.state() != StateRunning || p.ctl.workers() > p.max {
+		for i := p.spareWorkerLocked(); i >= 0; i = p.spareWorkerLocked() {
+			p.retireIdleLocked(i)
+		}
 	}
 	if len(p.idle) == 0 {
 		return
 	}
-	at := p.expiryLocked()
+	at := clock.Never
+	if p.mayShrinkLocked() {
+		at = p.expiryLocked()
+	}
 	if q.delayed && q.len > 0 {
 		at = min(at, q.timers().due())
 	}

@@ -26,8 +26,9 @@ import (
 // A job that is done keeps nothing but its result, since its future may be kept long.
 type job struct {
 	// parent is the submitter's context. It is cleared, under mu, when the job is done, so
-	// only the job's holder may read it without that lock.
-	parent context.Context
+	// only the job's holder may read it without that lock. It is embedded so that a job
+	// fits in an entry.
+	parent
 	// run is its function's context, once that has started or somebody has needed it. It
 	// is an object of its own, so that keeping the context does not keep the result.
 	run atomic.Pointer[tiedContext]
@@ -52,6 +53,8 @@ type job struct {
 	waitChan  *waitChan
 }
 
+type parent = context.Context
+
 // marks are a holder's notes on a job.
 type marks uint8
 
@@ -60,6 +63,7 @@ const (
 	noSubmitter                   // in a pool's line: no submitter waits with it
 	awaited                       // in a backlog: a running task waits for it
 	borrows                       // in a backlog: a task that has a slot of the lane has lent it that
+	inHead                        // in a queue: the open head has it, or a worker has polled it from one
 	paced                         // it has a link to a rate's token
 )
 

@@ -225,7 +225,7 @@ func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan
 		return l
 	}
 	p.lock()
-	if at := j.at.Load(); at != nil && at.pool == p && !at.rejected {
+	if at := p.locateLocked(j); at != nil && at.pool == p && !at.rejected {
 		l.early = max(j.untilDue(), p.untilTokensLocked(j))
 		if l.early == 0 {
 			l.ran, l.placeBack = lender.takePlace(j)

@@ -43,6 +43,7 @@ type lane struct {
 	passed  int  // an upper bound on those that a user's policy has, which do not use up the lane's share
 	waking  int  // tasks that have started on workers that have yet to wake
 	ready   bool // it is in Pool.ready
+	sweeps  bool // some of its queued tasks may have no watch: see sweepsLocked
 	entry   laneEntry
 	turn    *submitter // its place among the blocked submitters of the lane further in, while it waits for their total
 
@@ -271,7 +272,7 @@ func (l *lane) addToBacklogLocked(t Task, from *location) error {
 		}
 		return err
 	}
-	l.closeTailLocked() // or a later task could overtake this one
+	l.closeFastPathsLocked() // or a later task could overtake this one
 	if !t.moveTo(from, &l.location) {
 		return errSpent
 	}
@@ -386,7 +387,7 @@ func (l *lane) tidyLocked() (owes bool) {
 	}
 	owes = l.backlog.len() > 0 || l.source != nil || l.bucket.hasWaiting()
 	if l.active == 0 {
-		l.closeTailLocked() // it may have more
+		l.closeFastPathsLocked() // it may have more
 	}
 	idle := !owes && l.active == 0
 	if l.limits.hasBlockedLocked() {

@@ -41,6 +41,9 @@ func (l *link) lane() *lane { return l.follower.(*lane) }
 // directOn reports whether l is a lane that is direct on p, which may be nil.
 func (l *link) directOn(p *Pool) bool { return p != nil && l.pool == p }
 
+// isHelperOn reports whether the chain, which may be empty, is just one helper that is direct on p.
+func (l *link) isHelperOn(p *Pool) bool { return l != nil && l.helper && l.pool == p && l.next == nil }
+
 // isLaneOutside reports whether l is a lane, and not one that is direct on p.
 func (l *link) isLaneOutside(p *Pool) bool { return l.follower != nil && !l.directOn(p) }
 

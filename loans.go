@@ -48,14 +48,17 @@ func (r *taskContext) lockLoans() bool {
 // closePlace is called when r's function has returned. It ends lending, and waits
 // for what another goroutine has borrowed.
 func (r *taskContext) closePlace() {
-	if flags := r.flags.Or(placeClosed); flags&visited != 0 {
-		r.env.awaitLoans()
-	} else if flags&hasSlots != 0 {
-		r.env.slots = nil
+	if r.flags.Or(placeClosed)&(visited|hasSlots) != 0 {
+		r.awaitLoans()
 	}
 }
 
-func (l *loans) awaitLoans() {
+func (r *taskContext) awaitLoans() {
+	l := &r.env.loans
+	if r.flags.Load()&visited == 0 { // and whoever comes now finds the place closed
+		l.slots = nil
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.placeLent || l.borrower != nil {

@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"runtime/pprof"
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/clock"
@@ -114,7 +113,7 @@ func (m *mapping[In, Out]) paused() {
 	q := p.queue
 	q.closeFastPaths()
 	if q.len+p.next.Len()+p.line.Len()+len(p.hooks) == 0 && m.settings.inner == nil && p.load == nil && p.ctl.workers() <= p.max {
-		q.shortcut = m
+		q.shortcut, q.opened = m, shortcutOpen
 		m.unclaimed.Store(int64(m.fed))
 	}
 }
@@ -171,6 +170,6 @@ func (it *mapItem[In, Out]) call(ctx context.Context) (err error) {
 		if i >= int64(len(m.in)) {
 			return nil
 		}
-		pprof.SetGoroutineLabels(p.labels) // the item may have set its own
+		p.resetLabels()
 	}
 }

@@ -79,7 +79,7 @@ func (p *Pool) measureStartLocked(r *runner) {
 	}
 	p.load.running++
 	if p.tenants != nil {
-		t := tenancyOf(r.task.job)
+		t := tenancyOf(r.job.Load())
 		r.turn = p.tenants.queue.Start(t.name, t.weight, r.assigned)
 	}
 }
@@ -125,7 +125,7 @@ func (p *Pool) measureLocked(w *worker) {
 // outlived its context mostly by waiting to start. Counting those would shorten the mean and
 // shrink the pool, and each of these makes the next task wait longer.
 func (l *load) verdict(w *worker, ran time.Duration) (late, tells bool) {
-	j := w.task.job
+	j := w.job.Load()
 	left, limited := requestOf(j).timeLeft()
 	expired := limited && left <= 0
 	if !expired && !w.canceled {

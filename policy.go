@@ -20,7 +20,7 @@ func (p *Pool) takeFromPolicyLocked(j *job) {
 }
 
 // askPolicyLocked gives a task to a user's policy, with the pool unlocked meanwhile.
-func (p *Pool) askPolicyLocked(a arrival, policy RejectPolicy) error {
+func (p *Pool) askPolicyLocked(a *arrival, policy RejectPolicy) error {
 	j := a.job
 	a.Task = a.exposed()
 	p.giveToPolicyLocked(j)

@@ -233,8 +233,8 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 	}
 
 	p.mu.Lock()
-	a, ok := p.arriveLocked(t)
-	if !ok { // it has been canceled, or was spent
+	a := &arrival{Task: t}
+	if !p.arriveLocked(a) { // it has been canceled, or was spent
 		p.unlock()
 		return t.unclaimable()
 	}
@@ -252,19 +252,18 @@ type arrival struct {
 	held    *link // the links that it had there
 }
 
-// arriveLocked takes t's job for the pool to decide on, unless it has been claimed.
-func (p *Pool) arriveLocked(t Task) (a arrival, ok bool) {
-	a.Task = t
-	if t.job.at.Load() == &p.withPolicy {
-		a.resumed, a.held = true, t.job.links
-		p.takeFromPolicyLocked(t.job)
-		return a, t.moveTo(&p.withPolicy, &p.moving)
+// arriveLocked takes a's job for the pool to decide on, and reports false if it has been claimed.
+func (p *Pool) arriveLocked(a *arrival) bool {
+	if a.job.at.Load() == &p.withPolicy {
+		a.resumed, a.held = true, a.job.links
+		p.takeFromPolicyLocked(a.job)
+		return a.moveTo(&p.withPolicy, &p.moving)
 	}
-	if !t.moveTo(nil, &p.moving) {
-		return a, false
+	if !a.moveTo(nil, &p.moving) {
+		return false
 	}
-	p.countLocked(t.job)
-	return a, true
+	p.countLocked(a.job)
+	return true
 }
 
 // countLocked counts j as submitted.
@@ -286,7 +285,7 @@ func (p *Pool) prepare(j *job) {
 //
 // A policy that waits or calls users' code unlocks the pool meanwhile. If that code
 // panics or calls Goexit, the pool stays unlocked.
-func (p *Pool) admitLocked(a arrival, policy RejectPolicy) error {
+func (p *Pool) admitLocked(a *arrival, policy RejectPolicy) error {
 	j := a.job
 	if err := p.checkStateLocked(a.Task); err != nil {
 		return p.refuseLocked(a, err)
@@ -317,10 +316,10 @@ func (p *Pool) checkStateLocked(t Task) error {
 
 // fitLocked is placeLocked, with a second try if canceled tasks can be purged from the queue.
 func (p *Pool) fitLocked(j *job, as standing) bool {
-	if p.placeLocked(entry{job: j}, as) {
+	if p.placeLocked(j.entry(), as) {
 		return true
 	}
-	return p.purgeLocked() && p.placeLocked(entry{job: j}, as)
+	return p.purgeLocked() && p.placeLocked(j.entry(), as)
 }
 
 // placeLocked takes the steps of admission that come before the policy, and
@@ -347,7 +346,7 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 	// one that is already waking will pass it on.
 	case idle > 0 && q.len == 0 && !p.cascading:
 		p.handLocked(e)
-	case p.queueTakesLocked(e.job, as):
+	case p.queueTakesLocked(e.job(), as):
 		p.enqueueLocked(e)
 
 	// 3. Max: a new worker starts with the task.
@@ -415,7 +414,7 @@ func (p *Pool) enqueueLocked(e entry) {
 		p.load.moved, p.load.owedBy = p.load.time(), 0
 	}
 	p.queue.push(e)
-	if j := e.job; j != nil {
+	if j := e.job(); j != nil {
 		j.arrived(p.mustWatch(j.parent, j.links, p.queue.watching))
 	}
 }

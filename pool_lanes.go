@@ -93,7 +93,7 @@ func (p *Pool) oweLocked(j *job) {
 		if q.len == 0 {
 			p.giveToFreeLocked(free, j)
 		} else {
-			p.enqueueLocked(entry{job: j})
+			p.enqueueLocked(j.entry())
 		}
 		return
 	case p.fitLocked(j, asOwed):
@@ -105,7 +105,7 @@ func (p *Pool) oweLocked(j *job) {
 
 func (p *Pool) giveToFreeLocked(free *runner, j *job) {
 	if p.mayStartLocked(j) {
-		p.assignLocked(free, entry{job: j}, started)
+		p.assignLocked(free, j.entry(), started)
 	}
 }
 
@@ -149,7 +149,7 @@ func (p *Pool) admitExtraLocked() bool {
 	p.leftLineLocked(first, nil)
 	p.queue.extra = first
 	p.queue.reserved--
-	p.enqueueLocked(entry{job: first})
+	p.enqueueLocked(first.entry())
 	return true
 }
 
@@ -182,7 +182,7 @@ func (p *Pool) mayEvictLocked(j *job) bool {
 // tellLanesOfStartLocked tells the direct lanes of the runner's task that it has
 // started. The runner tells the others once the pool is unlocked: see begin.
 func (r *runner) tellLanesOfStartLocked(how event) {
-	links := r.task.job.links
+	links := r.job.Load().links
 	r.untold, r.woken = links, how == handed
 	links.noteLocked(how, r.pool)
 }

@@ -10,7 +10,8 @@ import (
 // A queued task whose context ends must give up its place. To watch every context
 // would nearly double the cost of a short task, so a queue watches none until
 // somebody could notice: a full queue, Stats, a long queue, a hook or a waiter.
-// Until then, a dead task is found by the worker that takes it.
+// Until then, a dead task is found by the worker that takes it. The tasks of a
+// large helper are not watched even then: see sweepsLocked.
 
 // maxUnwatched is the length at which a queue is purged, though nobody has looked. The
 // tail takes at most as many again, so no purge holds the lock for long.
@@ -29,18 +30,38 @@ func (p *Pool) purgeLocked() (freed bool) {
 	for _, j := range q.jobs(func(j *job) bool { return j.is(tied) }) {
 		if err := j.contextErr(); err != nil {
 			freed = p.evictLocked(j, canceled, err, aside)
-		} else {
+		} else if !j.links.sweepsLocked(p) {
 			j.watch()
 		}
 	}
 	return freed
 }
 
-// purge is purgeLocked from outside the lock.
-func (p *Pool) purge() {
+// sweepsLocked reports whether the chain is one helper that has so many of the queue's tasks
+// that they need no watches. When its context ends, it can afford to look through the whole queue.
+func (l *link) sweepsLocked(p *Pool) bool {
+	if !l.isHelperOn(p) {
+		return false
+	}
+	helper := l.lane()
+	many := 2*helper.pending >= max(p.queue.len, maxUnwatched)
+	helper.sweeps = helper.sweeps || many
+	return many
+}
+
+// purgeFor cancels the queued tasks of a direct helper whose context has ended.
+func (p *Pool) purgeFor(helper *lane) {
+	var unwatched []*job
 	p.lock()
 	p.purgeLocked()
+	if helper.sweeps && helper.pending > 0 {
+		unwatched = p.queue.jobs(func(j *job) bool { return j.links == &helper.link })
+	}
 	p.unlock()
+	later := new(serial.Queues)
+	for _, j := range unwatched {
+		j.noticeEnd(later)
+	}
 }
 
 // mustWatch reports whether a queued job needs a watch on its context. watching is the queue's.

@@ -31,10 +31,11 @@ type Queue struct {
 	watching bool // every task's context is watched, until the queue is empty: see purge.go
 
 	// The state of the fast paths, as are head and tail: see fastpath.go.
-	shortcut source // a Map that workers may run without the lock
-	open     bool   // submitters may append at the tail
-	admitted uint64 // tasks that came through the tail
-	polled   uint64 // tasks that succeeded, and whose workers went on through the head or the shortcut
+	shortcut   source // a Map that workers may run without the lock
+	lastPolled int    // from the last head
+	opened     fastPaths
+	admitted   uint64 // tasks that came through the tail
+	polled     uint64 // tasks that succeeded, and whose workers went on through the head or the shortcut
 
 	fifo chunks.List[entry] // submitters push to it under tail.mu while the tail is open
 	tail tail
@@ -44,13 +45,19 @@ type Queue struct {
 
 // An entry is a task in a queue, or on its way to one or to a worker. Nobody else can
 // refer to a task given straight to Execute, so that is plain: it needs no job. Any
-// other has only job.
-type entry struct {
-	plainTask
-	job *job
-}
+// other has only ctx, which is its job.
+//
+// A field for the job would make it five words, which the compiler no longer keeps in
+// registers. That costs an empty task a quarter of its time.
+type entry plainTask
 
-func (e *entry) isZero() bool { return e.fn == nil && e.job == nil }
+func (j *job) entry() entry { return entry{ctx: j} }
+
+// job returns the entry's job, or nil if it is plain.
+func (e entry) job() *job {
+	j, _ := e.ctx.(*job)
+	return j
+}
 
 // take empties the entry, and returns what it had.
 func (e *entry) take() (was entry) {
@@ -59,11 +66,11 @@ func (e *entry) take() (was entry) {
 }
 
 // toJob returns the entry's job, which it makes if need be.
-func (e *entry) toJob() *job {
-	if e.job != nil {
-		return e.job
+func (e entry) toJob() *job {
+	if j := e.job(); j != nil {
+		return j
 	}
-	return newDetached(e.plainTask).job
+	return newDetached(plainTask(e)).job
 }
 
 const maxArrayCapacity = 1 << 24
@@ -156,7 +163,7 @@ func (q *Queue) holds(j *job) bool { return j.at.Load() == &q.pool.inQueue }
 func (q *Queue) ready() bool {
 	q.closeHead()
 	if q.len == 0 {
-		return q.open && q.drain(false)
+		return q.opened&tailOpen != 0 && q.drain(false)
 	}
 	return !q.delayed || q.timers().ready()
 }
@@ -165,28 +172,34 @@ func (q *Queue) timers() *timers { return q.order.(*timers) }
 
 func (q *Queue) push(e entry) {
 	q.len++
-	if e.job != nil {
-		e.job.at.Store(&q.pool.inQueue)
+	j := e.job()
+	if j != nil {
+		j.at.Store(&q.pool.inQueue)
 	}
 	if q.order != nil {
-		q.order.push(e.job)
+		q.order.push(j)
 	} else {
 		*q.fifo.Push() = e
 	}
 }
 
 // pop removes the first task. There must be one. The caller moves its job.
-func (q *Queue) pop() entry {
-	var e entry
+func (q *Queue) pop() (e entry) {
 	if q.order != nil {
-		e.job = q.order.pop()
+		e = q.order.pop().entry()
 	} else {
-		for e = q.fifo.Pop().take(); e.job != nil && !q.holds(e.job); e = q.fifo.Pop().take() {
+		for e = q.fifo.Pop().take(); q.dead > 0 && q.isDead(e); e = q.fifo.Pop().take() {
 			q.dead--
 		}
 	}
-	q.shrink(e.job)
+	q.shrink(e.job())
 	return e
+}
+
+// isDead reports whether e's job has been taken out of the queue.
+func (q *Queue) isDead(e entry) bool {
+	j := e.job()
+	return j != nil && !q.holds(j)
 }
 
 // remove takes out a job that has just been moved to another location.
@@ -194,7 +207,7 @@ func (q *Queue) remove(j *job) {
 	switch {
 	case q.order != nil:
 		q.order.remove(j)
-	case q.fifo.Front(1)[0].job == j:
+	case q.fifo.First().job() == j:
 		q.fifo.Pop().take()
 	default:
 		j.marks |= leftEntry
@@ -232,11 +245,11 @@ func (q *Queue) tidy() {
 func (q *Queue) compact(visit func(*job) bool) {
 	for range q.len + q.dead {
 		e := q.fifo.Pop().take()
-		if e.job != nil {
-			if !q.holds(e.job) {
-				continue
-			}
-			visit(e.job)
+		if q.isDead(e) {
+			continue
+		}
+		if j := e.job(); j != nil {
+			visit(j)
 		}
 		*q.fifo.Push() = e
 	}

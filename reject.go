@@ -104,7 +104,7 @@ func (v policyView) Execute(ctx context.Context, fn func(context.Context)) error
 }
 
 // rejectLocked applies policy to a task for which there is no room.
-func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
+func (p *Pool) rejectLocked(a *arrival, policy RejectPolicy) error {
 	p.syncQueueLocked()
 	refusal := p.noRoomLocked(a.job)
 	b, ok := policy.(builtin)
@@ -124,7 +124,7 @@ func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
 	case b == discardOldest && p.mayEvictLocked(j):
 		oldest := p.queue.pop()
 		p.dropLocked(oldest.toJob(), dropped, p.errDiscarded, 0)
-		p.enqueueLocked(entry{job: j})
+		p.enqueueLocked(j.entry())
 	default:
 		return p.refuseLocked(a, refusal)
 	}
@@ -132,7 +132,7 @@ func (p *Pool) rejectLocked(a arrival, policy RejectPolicy) error {
 }
 
 // refuseLocked hands a task back to its submitter, and returns err.
-func (p *Pool) refuseLocked(a arrival, err error) error {
+func (p *Pool) refuseLocked(a *arrival, err error) error {
 	j := a.job
 	if a.resumed {
 		j.links = a.held

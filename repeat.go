@@ -214,7 +214,7 @@ func (r *repeat) continueLocked(p *Pool) bool {
 	if err != nil {
 		p.dropLocked(j, canceled, err, aside)
 	} else {
-		p.enqueueLocked(entry{job: j})
+		p.enqueueLocked(j.entry())
 	}
 	return true
 }

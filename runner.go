@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"runtime/pprof"
+	"sync/atomic"
 
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/fair"
@@ -23,12 +24,13 @@ type runner struct {
 	caller   context.Context // if so, the context of that goroutine, as far as it is known
 
 	// Written under Pool.mu.
-	task     entry
+	job      atomic.Pointer[job]  // of its task, unless that is plain
 	untold   *link                // the task's links, until begin has told them of its start
 	assigned clock.Instant        // when it was given the task; kept only if the pool measures its load
 	turn     fair.Turn[job, *job] // likewise, in a fair queue
 	woken    bool                 // the direct lanes among them wait to hear that the runner is awake
 
+	plain    plainTask // its task, if that has no job; written under Pool.mu only to assign it
 	contexts contextBlocks
 	hooked   *hookState
 
@@ -70,7 +72,8 @@ func (t Task) runLoose() {
 		return
 	}
 	r := newCaller(t.job.parent, nil)
-	r.task.job, r.untold = t.job, t.links
+	r.job.Store(t.job)
+	r.untold = t.links
 	r.serve(func() {})
 }
 
@@ -98,13 +101,14 @@ func (r *runner) finish() {
 		r.pool.finishOnCaller(r)
 		return
 	}
-	r.task.job.err = r.err
-	r.task.job.settle(nil)
+	j := r.job.Load()
+	j.err = r.err
+	j.settle(nil)
 }
 
 // perform runs the task, its hooks and the error handler, and notes how it went.
 func (r *runner) perform() {
-	j := r.task.job
+	j := r.job.Load()
 	if j != nil {
 		if err := j.contextErr(); err != nil {
 			r.skip(canceled, err)
@@ -127,10 +131,7 @@ func (r *runner) perform() {
 	inFunction := false
 	defer func() {
 		if inFunction { // a hook's panic is not recovered
-			r.panicked, r.err = true, ErrGoexit
-			if v := recover(); v != nil {
-				r.err = &PanicError{Value: v, Stack: debug.Stack()}
-			}
+			r.crashed(recover())
 		}
 		r.leave(place, scope)
 	}()
@@ -141,7 +142,7 @@ func (r *runner) perform() {
 	}
 	inFunction = true
 	if j == nil {
-		r.task.fn(ctx)
+		r.plain.fn(ctx)
 	} else {
 		if j.has(paced) {
 			j.links.note(called, r.pool)
@@ -154,19 +155,27 @@ func (r *runner) perform() {
 	}
 }
 
+// crashed notes that the function has panicked with v or, if v is nil, has called Goexit.
+func (r *runner) crashed(v any) {
+	r.outcome, r.panicked, r.err = failure, true, ErrGoexit
+	if v != nil {
+		r.err = &PanicError{Value: v, Stack: debug.Stack()}
+	}
+}
+
 func (r *runner) hasHooks() bool { return r.pool != nil && len(r.pool.hooks) > 0 }
 
 // contextFor returns the context for the task's function. If that is to end when the
 // function returns it is scope, and place is the taskContext within.
 func (r *runner) contextFor(j *job) (place *taskContext, scope *tiedContext) {
 	if j == nil {
-		return r.contexts.nextDetached(valuesOf(r.task.ctx), r.env), nil
+		return r.contexts.nextDetached(r.plain.ctx, r.env), nil
 	}
 	if j.run.Load() == nil && !j.is(repeating) {
 		if !j.is(tied) {
-			return r.contexts.nextDetached(valuesOf(j.parent), r.env), nil
+			return r.contexts.nextDetached(j.parent, r.env), nil
 		}
-		scope = r.contexts.nextTied(parentFor(j.parent), r.env)
+		scope = r.contexts.nextTied(j.parent, r.env)
 		if j.run.CompareAndSwap(nil, scope) { // or Cancel has just made one
 			return &scope.taskContext, scope
 		}
@@ -203,7 +212,7 @@ func (r *runner) leave(place *taskContext, scope *tiedContext) {
 	switch {
 	case r.hasHooks():
 		r.afterRun()
-	case r.err != nil, r.task.job != nil:
+	case r.err != nil, r.job.Load() != nil:
 		r.report()
 	}
 }
@@ -217,12 +226,12 @@ func (r *runner) blameStop() {
 
 // report gives a failure to whoever must hear of it.
 func (r *runner) report() {
-	switch j := r.task.job; {
+	switch j := r.job.Load(); {
 	case j != nil && j.is(repeating):
 		j.body.(*repeat).afterRun(r)
 	case r.err == nil:
 	case j == nil:
-		r.pool.handle(r.task.ctx, r.err)
+		r.pool.handle(r.plain.ctx, r.err)
 	default:
 		// A helper's function that fails once it has been canceled is no news, even
 		// if its driver's error does not say that it was canceled.
@@ -240,7 +249,10 @@ func (r *runner) report() {
 // skip is perform for a task that must not start after all.
 func (r *runner) skip(count outcome, err error) {
 	r.outcome, r.panicked, r.err = count, false, err
-	j := r.task.toJob()
+	j := r.job.Load()
+	if j == nil {
+		j = newDetached(r.plain).job
+	}
 	if count == dropped && j.is(repeating) { // its worker's init has failed, which costs one run
 		j.body.(*repeat).began = clock.Now()
 		defer j.body.(*repeat).afterRun(r)
@@ -272,7 +284,7 @@ func (p *Pool) runOnCallerAndUnlock(caller context.Context, j *job, lender *task
 	if lender != nil {
 		r.env.state = lender.env.state
 	}
-	p.assignLocked(r, entry{job: j}, started)
+	p.assignLocked(r, j.entry(), started)
 	p.ctl.hold()
 	p.runners.PushBack(r)
 	p.onCaller++

@@ -136,7 +136,7 @@ func (p *Pool) takeAllLocked() (jobs jobList) {
 func (p *Pool) interruptLocked() {
 	p.endLife(ErrStopped)
 	for r := range p.runners.All {
-		if j := r.task.job; j != nil && j.is(tied) {
+		if j := r.job.Load(); j != nil && j.is(tied) {
 			j.interrupt(endedByStop)
 		}
 	}

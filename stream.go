@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"sync"
+	"sync/atomic"
 )
 
 // Stream calls fn for each item of in, on e, and yields the results in the order of
@@ -22,13 +23,13 @@ import (
 func Stream[In, Out any](ctx context.Context, e Executor, window int, in iter.Seq[In], fn func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		for item := range in {
-			s.take()
+			s.len++ // no other goroutine takes or releases an item
 			s.add(item, nil)
-			if !s.deliver(window-1, yield) {
+			if !s.deliver(func() bool { return s.len < window }, yield) {
 				return false
 			}
 		}
-		return s.deliver(0, yield)
+		return s.deliver(func() bool { return s.len == 0 }, yield)
 	})
 }
 
@@ -71,7 +72,8 @@ func streamOf[In, Out any](ctx context.Context, e Executor, window int, hasInput
 			yield(*new(Out), err)
 			return
 		}
-		s := &stream[In, Out]{fn: fn}
+		s := &stream[In, Out]{fn: fn, ready: make(chan struct{}, 1), room: make(chan struct{}, 1)}
+		s.onEnd = func() { notify(s.ready); notify(s.room) }
 		s.init(ctx, e, window)
 		defer s.end()
 		// An input that watches ctx returns when that ends, and must not seem complete.
@@ -88,9 +90,12 @@ type stream[In, Out any] struct {
 	fn        func(context.Context, In) (Out, error)
 	unordered bool
 
-	// Only a pipe has these. Each is notified after a change, for the goroutine that may wait for it.
-	listed, yielded chan struct{}
+	// Each is notified after a change, for the goroutine that may wait for it. Neither
+	// goroutine waits for the context too, since a select would cost a tenth of an item's time.
+	ready chan struct{} // the first item has finished, or the input or the context has ended
+	room  chan struct{} // a pipe's window is no longer full, or the context has ended
 
+	_           pad
 	mu          sync.Mutex
 	first, last *streamItem[In, Out] // the list
 	len         int                  // items taken and not yet yielded
@@ -104,7 +109,17 @@ type streamItem[In, Out any] struct {
 	stream *stream[In, Out]
 	in     In
 	next   *streamItem[In, Out]
+	flags  atomic.Uint32
 }
+
+// The flags of a streamItem. Whoever sets the second of them tells the loop.
+const (
+	itemIsFirst = 1 << iota // on the list
+	itemIsDone
+)
+
+// isDone reports whether the item, which may be nil, has its result.
+func (it *streamItem[In, Out]) isDone() bool { return it != nil && it.flags.Load()&itemIsDone != 0 }
 
 func (it *streamItem[In, Out]) call(ctx context.Context) (err error) {
 	it.value, err = it.stream.fn(ctx, it.in)
@@ -112,8 +127,11 @@ func (it *streamItem[In, Out]) call(ctx context.Context) (err error) {
 }
 
 func (it *streamItem[In, Out]) done() {
-	if it.stream.unordered {
-		it.stream.list(it)
+	switch s := it.stream; {
+	case it.flags.Or(itemIsDone)&itemIsFirst != 0:
+		notify(s.ready)
+	case s.unordered:
+		s.list(it)
 	}
 }
 
@@ -144,7 +162,7 @@ func (s *stream[In, Out]) add(in In, err error) {
 
 func (s *stream[In, Out]) list(it *streamItem[In, Out]) {
 	s.mu.Lock()
-	wasEmpty := s.first == nil
+	wasEmpty, ended := s.first == nil, s.ended
 	if wasEmpty {
 		s.first = it
 	} else {
@@ -152,30 +170,22 @@ func (s *stream[In, Out]) list(it *streamItem[In, Out]) {
 	}
 	s.last = it
 	s.mu.Unlock()
-	if wasEmpty {
-		notify(s.listed)
+	if wasEmpty && (it.flags.Or(itemIsFirst)&itemIsDone != 0 || ended) {
+		notify(s.ready)
 	}
 }
 
-// next returns the first item on the list, and waits for one if more are to come. It
-// returns nil if none is, or quit is closed.
-func (s *stream[In, Out]) next(quit <-chan struct{}) *streamItem[In, Out] {
-	for {
-		s.mu.Lock()
-		it, closed := s.first, s.read || s.ended
-		over := closed && s.len == 0
-		s.mu.Unlock()
-		if it != nil || over {
-			return it
-		}
-		if _, ok := await(s.waiter, s.listed, quit); !ok {
-			return nil
-		}
-	}
+// peek returns the first item on the list or nil, and whether the stream has no item and will get none.
+func (s *stream[In, Out]) peek() (first *streamItem[In, Out], over bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.first, s.isOverLocked()
 }
 
-// release takes the first item off the list, which makes room for another.
-func (s *stream[In, Out]) release() {
+func (s *stream[In, Out]) isOverLocked() bool { return s.len == 0 && (s.read || s.ended) }
+
+// release takes the first item off the list, which makes room for another. It returns what peek would.
+func (s *stream[In, Out]) release() (first *streamItem[In, Out], over bool) {
 	s.mu.Lock()
 	it, wasFull := s.first, s.len == s.settings.width
 	s.first, it.next = it.next, nil
@@ -183,23 +193,35 @@ func (s *stream[In, Out]) release() {
 		s.last = nil
 	}
 	s.len--
+	first, over = s.first, s.isOverLocked()
 	s.mu.Unlock()
 	if wasFull {
-		notify(s.yielded)
+		notify(s.room)
 	}
+	if first != nil && !first.isDone() {
+		first.flags.Or(itemIsFirst)
+	}
+	return first, over
 }
 
-// yieldFirst waits for it, which is the first item, and yields it. It reports whether the stream goes on.
-func (s *stream[In, Out]) yieldFirst(it *streamItem[In, Out], yield func(Out, error) bool) bool {
-	it.job.await(s.waiter, s.ctx.Done())
-	if s.ctx.Err() != nil {
-		return s.yieldEnd(yield)
+// deliver yields the results that are ready, and waits for more until the stream is over or
+// enough is true. It reports whether the stream goes on.
+func (s *stream[In, Out]) deliver(enough func() bool, yield func(Out, error) bool) bool {
+	for it, over := s.peek(); s.ctx.Err() == nil; {
+		switch {
+		case it.isDone():
+			if !yield(it.value, it.job.err) {
+				return false
+			}
+			it, over = s.release()
+		case over, enough():
+			return true
+		default:
+			await(s.waiter, s.ready, nil)
+			it, over = s.peek()
+		}
 	}
-	if !yield(it.value, it.job.err) {
-		return false
-	}
-	s.release()
-	return true
+	return s.yieldEnd(yield)
 }
 
 // yieldEnd tells the loop why the stream's context has ended, and returns false.
@@ -216,29 +238,10 @@ func (s *stream[In, Out]) yieldEnd(yield func(Out, error) bool) bool {
 	return false
 }
 
-// deliver yields until at most keep items are left and the first is not done. It reports whether
-// the stream goes on. It is for Stream, whose list no other goroutine changes.
-func (s *stream[In, Out]) deliver(keep int, yield func(Out, error) bool) bool {
-	for s.len > keep || s.firstIsDone() {
-		if !s.yieldFirst(s.first, yield) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *stream[In, Out]) firstIsDone() bool { return s.len > 0 && s.first.job.isDone() }
-
 // pipe yields the results of in, and reports whether it got to the end of that.
 func (s *stream[In, Out]) pipe(in iter.Seq2[In, error], yield func(Out, error) bool) bool {
-	s.listed, s.yielded = make(chan struct{}, 1), make(chan struct{}, 1)
 	go s.readAll(in, s.waiter.outermost())
-	for it := s.next(s.ctx.Done()); it != nil; it = s.next(s.ctx.Done()) {
-		if !s.yieldFirst(it, yield) {
-			return false
-		}
-	}
-	return s.ctx.Err() == nil || s.yieldEnd(yield)
+	return s.deliver(func() bool { return false }, yield)
 }
 
 // readAll is the life of the goroutine that reads a pipe's input. loop runs what
@@ -253,7 +256,7 @@ func (s *stream[In, Out]) readAll(in iter.Seq2[In, error], loop *waiter) {
 		s.mu.Unlock()
 		switch {
 		case crash == nil:
-			notify(s.listed)
+			notify(s.ready)
 		case ended:
 			s.settings.lastPool.Load().handle(s.ctx, crash)
 		default:
@@ -277,7 +280,7 @@ func (s *stream[In, Out]) feed(item In, err error) bool {
 		s.add(item, err)
 	}
 	if ok && full {
-		await(nil, s.yielded, s.ctx.Done())
+		<-s.room
 	}
 	return ok && s.ctx.Err() == nil
 }
@@ -295,9 +298,14 @@ func (s *stream[In, Out]) end() {
 	if unfinished {
 		s.abort(nil)
 	}
-	for it := s.next(nil); it != nil; it = s.next(nil) {
-		it.job.checkContext()
-		it.job.await(s.waiter, nil)
-		s.release()
+	for it, over := s.peek(); !over; it, over = s.peek() {
+		if it.isDone() {
+			s.release()
+			continue
+		}
+		if it != nil {
+			it.job.checkContext()
+		}
+		await(s.waiter, s.ready, nil)
 	}
 }

@@ -208,7 +208,7 @@ func (l *lane) offerLocked(n int) {
 		default:
 			n--
 			p.tokenless.Remove(k.job)
-			p.putNextLocked(entry{job: k.job})
+			p.putNextLocked(k.job.entry())
 			k.moveLocked(offered)
 		}
 	}

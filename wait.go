@@ -141,6 +141,11 @@ func (j *job) await(w *waiter, quit <-chan struct{}) bool {
 		return true
 	}
 	c, wc := j.subscribe(quit)
+	if w == nil && quit == nil {
+		<-c
+		wc.release()
+		return true
+	}
 	if _, ok := await(w, c, quit); ok {
 		wc.release()
 		return true
@@ -204,20 +209,19 @@ func (j *job) arrived(watch bool) {
 	}
 }
 
-// wait waits until the job is done or ctx ends, and reports whether it is done.
-func (j *job) wait(ctx context.Context, lend bool) bool {
-	var w *waiter
-	if lend && ctx.Err() == nil {
-		if lender := lenderOf(ctx); lender != nil {
-			if lender.standsIn() == nil {
-				lender.pool().lend(ctx, j, lender)
-			}
-			if j.isDone() {
-				return true
-			}
-			w = lender.newWaiter(ctx)
-			defer j.unlisten(w.add(j))
-		}
+// join is await for Future.Join.
+func (j *job) join(ctx context.Context) bool {
+	lender := lenderOf(ctx)
+	if lender == nil || ctx.Err() != nil {
+		return j.await(nil, ctx.Done())
 	}
+	if lender.standsIn() == nil {
+		lender.pool().lend(ctx, j, lender)
+	}
+	if j.isDone() {
+		return true
+	}
+	w := lender.newWaiter(ctx)
+	defer j.unlisten(w.add(j))
 	return j.await(w, ctx.Done())
 }

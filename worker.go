@@ -62,7 +62,7 @@ func (p *Pool) startLocked(e entry) {
 	case p.init != nil: // which may be slow, or fail, so any worker may take the task
 		p.putNextLocked(e)
 		p.startIdleLocked()
-	case p.mayStartLocked(e.job):
+	case p.mayStartLocked(e.job()):
 		w := p.newWorkerLocked(stepRun)
 		p.assignLocked(&w.runner, e, handed)
 		p.signalLocked(w, start)
@@ -84,7 +84,7 @@ func (p *Pool) newWorkerLocked(first step) *worker {
 func (w *worker) loop() {
 	defer w.unwind()
 	p := w.pool
-	pprof.SetGoroutineLabels(p.labels) // in place of those inherited from a submitter
+	p.resetLabels()
 	for {
 		switch w.step {
 		case stepPause:
@@ -102,16 +102,19 @@ func (w *worker) loop() {
 			}
 			w.begin() // tells the task's lanes
 			w.step = stepFinish
-			if w.initErr != nil {
+			switch {
+			case w.initErr != nil:
 				w.skip(dropped, w.initErr)
-				continue
-			}
-			// perform calls the hooks, the function and the error handler, recovers a
-			// panic, and sets w.outcome and w.err. It skips a task whose context has ended.
-			w.perform()
-			pprof.SetGoroutineLabels(p.labels) // the task may have set its own
-			if w.outcome == success && w.task.job == nil && p.queue.pollHead(&w.task) {
-				w.step = stepRun // a fast path has done what stepFinish does
+			case w.job.Load() == nil && len(p.hooks) == 0:
+				w.runStreak() // a fast path for what follows
+			default:
+				// perform calls the hooks, the function and the error handler, recovers a
+				// panic, and sets w.outcome and w.err. It skips a task whose context has ended.
+				w.perform()
+				p.resetLabels()
+				if w.poll() { // a fast path, which does what stepFinish does
+					w.step = stepRun
+				}
 			}
 		case stepFinish:
 			p.mu.Lock() // not p.lock, which would close the submitters' fast path
@@ -125,6 +128,9 @@ func (w *worker) loop() {
 		}
 	}
 }
+
+// resetLabels gives a worker the pool's profiler labels, in place of a submitter's or a task's.
+func (p *Pool) resetLabels() { pprof.SetGoroutineLabels(p.labels) }
 
 // park waits until the worker has a task or has been retired.
 func (w *worker) park() {
@@ -152,10 +158,11 @@ func (w *worker) park() {
 // takes its next task only then: see away.go.
 func (w *worker) finishAndUnlock() {
 	p := w.pool
+	p.queue.closeHead()
 	if p.load != nil {
 		p.measureLocked(w)
 	}
-	callsBack := w.task.job.hasCallbacks()
+	callsBack := w.job.Load().hasCallbacks()
 	j := p.finishLocked(&w.runner, !callsBack && w.env != nil && w.staysLocked())
 	if j == nil || !callsBack {
 		w.goOnAndUnlock(j)
@@ -185,7 +192,7 @@ func (w *worker) goOnAndUnlock(j *job) {
 		w.setUnreadyLocked(true) // if a task has called Goexit, it needs its init again
 	}
 	switch stays := w.staysLocked(); {
-	case !w.task.isZero(), stays && !w.unready && p.pollLocked(&w.runner): // a lane has given it a task, or the queue does
+	case w.job.Load() != nil, stays && !w.unready && p.pollLocked(&w.runner): // a lane has given it a task, or the queue does
 		w.step = stepRun
 	case stays:
 		w.step = stepPark
@@ -200,8 +207,8 @@ func (w *worker) goOnAndUnlock(j *job) {
 	switch tookNextFromFIFO := w.step == stepRun && p.isFIFO; {
 	case !tookNextFromFIFO, p.load != nil, p.line.Len()+len(p.ready) > 0:
 		p.balanceLocked()
-	case w.task.job == nil:
-		p.queue.openHead()
+	default:
+		p.queue.openHead(w.job.Load())
 	}
 	if j == nil {
 		p.flushAndUnlock()
@@ -221,12 +228,13 @@ func (w *worker) goOnAndUnlock(j *job) {
 // there is one and its future is now to be made done. polls says that the runner will
 // take the next task, which it may then have been assigned already.
 func (p *Pool) finishLocked(r *runner, polls bool) *job {
-	j, err := r.task.job, r.err
-	r.task, r.err = entry{}, nil
+	j, err := r.job.Load(), r.err
+	r.plain, r.err = plainTask{}, nil
 	p.totals.count(r)
 	if j == nil {
 		return nil
 	}
+	r.job.Store(nil)
 	j.err = err
 	switch {
 	case j.is(repeating):
@@ -245,7 +253,7 @@ func (p *Pool) finishLocked(r *runner, polls bool) *job {
 // pollLocked gives r the next task, if one is ready.
 func (p *Pool) pollLocked(r *runner) bool {
 	for p.next.Len() > 0 || p.queue.ready() {
-		if e := p.takeLocked(); p.mayStartLocked(e.job) {
+		if e := p.takeLocked(); p.mayStartLocked(e.job()) {
 			p.assignLocked(r, e, started)
 			return true
 		}
@@ -256,7 +264,7 @@ func (p *Pool) pollLocked(r *runner) bool {
 // takeLocked takes the task that is to run next. There must be one.
 func (p *Pool) takeLocked() entry {
 	if p.next.Len() > 0 {
-		return entry{job: p.removeNextLocked(p.next.Front())}
+		return p.removeNextLocked(p.next.Front()).entry()
 	}
 	return p.popLocked()
 }
@@ -272,11 +280,15 @@ func (p *Pool) popLocked() entry {
 // assignLocked gives r its next task, and claims its job. how is handed if r has
 // yet to wake, and otherwise started.
 func (p *Pool) assignLocked(r *runner, e entry, how event) {
-	r.task = e
+	j := e.job()
+	if j == nil {
+		r.plain = plainTask(e)
+	} else {
+		r.job.Store(j)
+	}
 	if p.load != nil {
 		p.measureStartLocked(r)
 	}
-	j := e.job
 	if j == nil {
 		return
 	}

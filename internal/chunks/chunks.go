@@ -2,23 +2,31 @@
 // are used again.
 package chunks
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 const (
-	// size lets a chunk of five-word values, with its link and the allocator's
+	// size lets a chunk of four-word values, with its own fields and the allocator's
 	// header, fit in 4 KiB.
-	size = 102
+	size = 127
 	// spares is how many empty chunks a list keeps unless told to keep more.
 	spares = 4
 )
 
-type chunk[T any] struct {
+// A Chunk is a part of a List.
+type Chunk[T any] struct {
 	values [size]T
-	next   *chunk[T]
+	next   *Chunk[T]
+	list   *List[T]
+	// lent is how many values have been skipped and not released. The head adds its
+	// count only as it leaves, so until then this is not above zero.
+	lent atomic.Int32
 }
 
 type cursor[T any] struct {
-	chunk *chunk[T]
+	chunk *Chunk[T]
 	index int
 }
 
@@ -28,14 +36,14 @@ type cursor[T any] struct {
 // calls Pop: the caller counts, and makes each Push happen before the Pop that
 // returns its value.
 type List[T any] struct {
-	head  cursor[T]
-	inUse bool      // somebody may still be reading from the head's chunk
-	_     [128]byte // the two ends are written by different cores
+	head    cursor[T]
+	skipped int       // in the head's chunk
+	_       [128]byte // the two ends are written by different cores
 
 	tail     cursor[T]
-	first    *chunk[T] // the first chunk ever, until the head arrives at it
+	first    *Chunk[T] // the first chunk ever, until the head arrives at it
 	mu       sync.Mutex
-	free     *chunk[T]
+	free     *Chunk[T]
 	idle     int // the length of free
 	reserved int
 }
@@ -44,7 +52,7 @@ type List[T any] struct {
 func (l *List[T]) Reserve(n int) {
 	// Either end may be part-way through a chunk, and the head leaves a spent
 	// chunk only at the next Pop.
-	block := make([]chunk[T], n/size+3)
+	block := make([]Chunk[T], n/size+3)
 	l.reserved = len(block)
 	for i := range block {
 		l.recycle(&block[i])
@@ -70,19 +78,33 @@ func (l *List[T]) Pop() *T {
 	return &l.head.chunk.values[l.head.index-1]
 }
 
-// Front returns as many of the first n values as lie together. There must be n > 0.
-func (l *List[T]) Front(n int) []T {
-	l.Pop()
+// First returns the first value. There must be one.
+func (l *List[T]) First() *T {
+	first := l.Pop()
 	l.head.index--
-	values := l.head.chunk.values[l.head.index:]
-	return values[:min(n, len(values))]
+	return first
 }
 
-// Skip removes the first n of the values that Front has just returned, which the caller
-// may go on using. So their chunk is not used again.
+// Front returns as many of the first n values as lie together, and their chunk. There must be n > 0.
+func (l *List[T]) Front(n int) ([]T, *Chunk[T]) {
+	l.First()
+	values := l.head.chunk.values[l.head.index:]
+	return values[:min(n, len(values))], l.head.chunk
+}
+
+// Skip removes the first n of the values that Front has just returned. The caller may
+// go on using them until it releases them.
 func (l *List[T]) Skip(n int) {
 	l.head.index += n
-	l.inUse = l.inUse || n > 0
+	l.skipped += n
+}
+
+// Release says that n values, which have been or will be skipped, are zero and no longer
+// in use. It may be called by any goroutine at any time, with n > 0.
+func (c *Chunk[T]) Release(n int) {
+	if c.lent.Add(int32(-n)) == 0 {
+		c.list.recycle(c)
+	}
 }
 
 func (l *List[T]) grow() {
@@ -94,8 +116,9 @@ func (l *List[T]) grow() {
 	}
 	l.mu.Unlock()
 	if c == nil {
-		c = new(chunk[T])
+		c = new(Chunk[T])
 	}
+	c.list = l
 	if l.tail.chunk == nil {
 		l.first = c
 	} else {
@@ -110,15 +133,14 @@ func (l *List[T]) advance() {
 		l.head.chunk, l.first = l.first, nil
 		return
 	}
-	l.head = cursor[T]{chunk: spent.next}
-	if l.inUse {
-		l.inUse = false
-	} else {
+	l.head, spent.next = cursor[T]{chunk: spent.next}, nil // or whoever uses it would keep all later chunks
+	if spent.lent.Add(int32(l.skipped)) == 0 {
 		l.recycle(spent)
 	}
+	l.skipped = 0
 }
 
-func (l *List[T]) recycle(c *chunk[T]) {
+func (l *List[T]) recycle(c *Chunk[T]) {
 	l.mu.Lock()
 	if l.idle < max(spares, l.reserved) {
 		l.free, c.next = c, l.free

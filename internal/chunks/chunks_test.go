@@ -11,30 +11,57 @@ import (
 )
 
 func TestListAgreesWithASlice(t *testing.T) {
+	type loan struct {
+		values, want []int
+		chunk        *chunks.Chunk[int]
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	var l chunks.List[int]
 	var want []int
-	var given, wantGiven [][]int
-	for range 300 {
-		for range random.IntN(1000) {
-			v := random.Int()
-			*l.Push() = v
-			want = append(want, v)
+	var loans []loan
+	for range 3000 {
+		for range random.IntN(300) {
+			v := l.Push()
+			require.Zero(t, *v)
+			*v = random.Int()
+			want = append(want, *v)
 		}
-		if len(want) > 0 && random.IntN(4) == 0 {
-			front := l.Front(len(want))
+		if len(want) > 0 && random.IntN(2) == 0 {
+			front, chunk := l.Front(len(want))
 			require.Equal(t, want[:len(front)], front)
-			n := random.IntN(len(front) + 1)
+			n := 1 + random.IntN(len(front))
 			l.Skip(n)
-			given, wantGiven, want = append(given, front[:n]), append(wantGiven, slices.Clone(want[:n])), want[n:]
+			loans, want = append(loans, loan{front[:n], slices.Clone(want[:n]), chunk}), want[n:]
 		}
-		for range min(random.IntN(1200), len(want)) {
+		for len(loans) > 0 && random.IntN(3) == 0 {
+			i := random.IntN(len(loans))
+			require.Equal(t, loans[i].want, loans[i].values, "what is still in use is not written again")
+			clear(loans[i].values)
+			loans[i].chunk.Release(len(loans[i].values))
+			loans = slices.Delete(loans, i, i+1)
+		}
+		for range min(random.IntN(300), len(want)) {
 			v := l.Pop()
 			require.Equal(t, want[0], *v)
 			*v, want = 0, want[1:]
 		}
 	}
-	require.Equal(t, wantGiven, given, "what may still be in use is never written again")
+}
+
+func TestAChunkIsUsedAgainOnceItsValuesAreReleased(t *testing.T) {
+	var l chunks.List[int]
+	var late *chunks.Chunk[int]
+	require.Zero(t, testing.AllocsPerRun(1, func() {
+		for range 10_000 {
+			l.Push()
+			_, chunk := l.Front(1)
+			l.Skip(1)
+			if late != nil { // so some are released after the head has left their chunk
+				late.Release(1)
+			}
+			late = chunk
+		}
+	}))
 }
 
 func TestAReservedListNeverAllocates(t *testing.T) {
