@@ -35,6 +35,9 @@ func (l *lane) forwardLocked(t Task) (err error) {
 		chain.next, t.links = t.links, &chain
 	}
 	t.job.links = t.links
+	if l.sweeps && l.pending == 0 && l.pool.queue.tail.link != &l.link {
+		l.sweeps = false
+	}
 	l.pending++
 	if l.inner != nil {
 		inner := l.inner.laneLocked()

@@ -62,7 +62,7 @@ func (w *worker) takeFrom(h *head, i int) {
 		w.plain = plainTask(e)
 	} else {
 		next.at.Store(&p.running)
-		if p.ctl.state() == StateStopped && next.is(tied) { // ShutdownNow may have looked at w.job already
+		if p.ctl.state() == StateStopped && p.life.Err() != nil && next.is(tied) { // interruptLocked may have missed it
 			next.interrupt(endedByStop)
 		}
 	}

@@ -21,7 +21,8 @@ import (
 //	done     succeeded, failed or notRun
 //
 // A job leaves nil by compare-and-swap, and a waiting one moves only under the lock
-// of its pool or lane. Whoever holds or has claimed a job owns its plain fields.
+// of its pool or lane, unless a worker polls it from the head (head.go). Whoever holds
+// or has claimed a job owns its plain fields.
 //
 // A job that is done keeps nothing but its result, since its future may be kept long.
 type job struct {

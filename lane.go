@@ -27,7 +27,7 @@ type lane struct {
 	location location // where a job is while it is in the backlog
 
 	busy    bool
-	active  int     // slots taken
+	active  int     // slots taken; this and pending are exact only after closeFastPathsLocked
 	awaited int     // jobs in the backlog that a running task waits for
 	urgent  *urgent // nil while awaited is zero
 	backlog backlog

@@ -231,29 +231,6 @@ func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
 	return reused
 }
 
-// The wake-up protocol.
-//
-// Whoever changes a pool does so between lock and unlock, and unlock restores
-// these invariants, so that no caller has to know whom to wake:
-//
-//   - If a task is ready and a worker is idle, a wake-up is on its way.
-//   - If a task is waiting, the pool has the workers that it wants: see wantedLocked.
-//   - If a task is in the line, there is no room.
-//   - A direct lane that has heard of an event has tried to send.
-//   - If anything is to happen at a later time and a worker is idle, the alarm is set.
-//
-// A worker is always woken with a task, so a wake-up is never spurious and a
-// worker is always either idle or active. But waking one for each of a burst of
-// short tasks would cost two goroutine switches a task, and would keep the
-// tail closed. So a woken worker may carry the cascade: once it is running it
-// takes the lock and wakes the next, if there is still work. Meanwhile tasks just
-// queue. The cascade goes only to a worker that is really parked, and is passed on
-// before any user's code runs, so nothing can hold it up. The first task in a
-// wholly idle pool goes without it, which saves a lone Submit and Get one turn at the lock.
-//
-// Leaving the woken worker to find a task for itself would be simpler, but it
-// would hold a place that no task has, and submit, Get, submit could be refused.
-
 // maxBatch is the most tasks that a lane sends in one critical section. It is also
 // the most that it lets wait for their workers to wake, so that a pool with no limit
 // grows only as fast as tasks really start.

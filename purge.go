@@ -39,6 +39,7 @@ func (p *Pool) purgeLocked() (freed bool) {
 
 // sweepsLocked reports whether the chain is one helper that has so many of the queue's tasks
 // that they need no watches. When its context ends, it can afford to look through the whole queue.
+// If so, this notes that purgeFor must.
 func (l *link) sweepsLocked(p *Pool) bool {
 	if !l.isHelperOn(p) {
 		return false

@@ -24,11 +24,11 @@ type Queue struct {
 
 	// Guarded by the pool's mu.
 	capacity int
-	len      int  // live tasks, less any still in the tail
+	len      int  // live tasks; exact only while the fast paths are closed
 	dead     int  // entries in fifo whose jobs were canceled or taken by Join
 	reserved int  // places kept by repeating tasks while they run
 	extra    *job // a lane's task that a full delay queue has let in: see admitExtraLocked
-	watching bool // every task's context is watched, until the queue is empty: see purge.go
+	watching bool // no task's context can end unnoticed, until the queue is empty: see purge.go
 
 	// The state of the fast paths, as are head and tail: see fastpath.go.
 	shortcut   source // a Map that workers may run without the lock

@@ -23,14 +23,14 @@ type runner struct {
 	onCaller bool
 	caller   context.Context // if so, the context of that goroutine, as far as it is known
 
-	// Written under Pool.mu.
+	// Written under Pool.mu, but for job when a worker polls the head.
 	job      atomic.Pointer[job]  // of its task, unless that is plain
 	untold   *link                // the task's links, until begin has told them of its start
 	assigned clock.Instant        // when it was given the task; kept only if the pool measures its load
 	turn     fair.Turn[job, *job] // likewise, in a fair queue
 	woken    bool                 // the direct lanes among them wait to hear that the runner is awake
 
-	plain    plainTask // its task, if that has no job; written under Pool.mu only to assign it
+	plain    plainTask // its task, if that has no job; once assigned, it is the runner's own
 	contexts contextBlocks
 	hooked   *hookState
 

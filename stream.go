@@ -112,7 +112,8 @@ type streamItem[In, Out any] struct {
 	flags  atomic.Uint32
 }
 
-// The flags of a streamItem. Whoever sets the second of them tells the loop.
+// The flags of a streamItem. The loop waits for an item to have both, so any other
+// goroutine that completes the pair must wake it.
 const (
 	itemIsFirst = 1 << iota // on the list
 	itemIsDone

@@ -7,8 +7,6 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// The offer methods here need no lock, and the others need the pool's.
-
 // A tail is the end at which submitters append to a first-in, first-out queue under a lock
 // of their own, so that they do not contend with workers.
 //
@@ -129,6 +127,8 @@ func (q *Queue) offerJob(t Task, helper *link) (ok, watching bool) {
 	tail.mu.Unlock()
 	return ok, watching
 }
+
+// grant and drain need the pool's lock.
 
 // grant opens the tail for n tasks, which may be those of the helper whose link is l.
 func (q *Queue) grant(n int, l *link) {

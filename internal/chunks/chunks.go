@@ -20,8 +20,8 @@ type Chunk[T any] struct {
 	values [size]T
 	next   *Chunk[T]
 	list   *List[T]
-	// lent is how many values have been skipped and not released. The head adds its
-	// count only as it leaves, so until then this is not above zero.
+	// lent is the values that have been skipped, less those released. The list adds the
+	// skipped ones only when it moves on to the next chunk, so zero then means that none is in use.
 	lent atomic.Int32
 }
 

@@ -91,7 +91,7 @@ func TestAGroupThatWentThroughABacklogIsIdleAfterwards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, 1, room(1000))
 		release := hold(t, p)
-		g := executor.NewGroup(bg, p)
+		g := executor.NewGroup(bg, p.Pool)
 		for range 300 {
 			g.Go(succeed)
 		}
@@ -112,7 +112,7 @@ func TestAFailedGroupLeavesALongQueueWhileTheWorkersAreBusy(t *testing.T) {
 		p := newPool(t, 1, 1, room(executor.Unbounded), opt)
 		hold(t, p)
 		ctx, cancel := context.WithCancel(bg)
-		g := executor.NewGroup(ctx, p)
+		g := executor.NewGroup(ctx, p.Pool)
 		for range 5000 {
 			g.Go(succeed)
 		}
