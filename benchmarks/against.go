@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/executor/executor/internal/checkout"
 )
@@ -73,9 +74,8 @@ func againstTable(workloads []workload, builds []build, runs, rounds int) table 
 		for run := range runs {
 			sampleBuilds(w, builds, run, rounds, samples)
 		}
-		ops := slices.Repeat([]sample{{1, 1}}, runs*rounds)
-		wall, cpu := medianRatios(samples[0], ops)
-		row := []string{w.name, whole(wall / float64(w.ops)), whole(cpu / float64(w.ops))}
+		wall, cpu := medianTimes(samples[0], w.ops)
+		row := []string{w.name, wall, cpu}
 		for _, theirs := range samples[1:] {
 			if theirs == nil {
 				row = append(row, "", "")
@@ -106,6 +106,13 @@ func sampleBuilds(w workload, builds []build, run, rounds int, samples [][]sampl
 			}
 		}
 	}
+}
+
+// medianTimes returns the medians of samples, in ns an operation.
+func medianTimes(samples []sample, ops int) (wall, cpu string) {
+	each := time.Duration(ops)
+	w, c := medianRatios(samples, slices.Repeat([]sample{{each, each}}, len(samples)))
+	return whole(w), whole(c)
 }
 
 func medianRatios(a, b []sample) (wall, cpu float64) {

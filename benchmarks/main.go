@@ -29,6 +29,7 @@ var (
 	simulate = flag.Bool("overload", false, "run the simulator of overload, with -runs seeds, in place of the benchmarks")
 	child    = flag.Bool("serve", false, "time one workload and contender for a parent process")
 	peak     = flag.String("peak", "", "print the peak memory of one `library` for a parent process")
+	computes = flag.Bool("compute", false, "keep every core busy for a parent process")
 	profile  = flag.String("cpuprofile", "", "time executor alone, and write a CPU profile to this `file`")
 )
 
@@ -45,6 +46,8 @@ func run() error {
 	switch {
 	case *child:
 		return serve(flag.Arg(0), flag.Arg(1))
+	case *computes:
+		return computeUntilEOF()
 	case *peak != "":
 		return printPeak(*peak)
 	case err != nil:

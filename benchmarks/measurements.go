@@ -20,6 +20,7 @@ var measurements = []struct {
 	title string
 	rows  func() [][]string
 }{
+	{"Beside a program that takes every core", onBusyCores},
 	{"Latency", latency},
 	{"Lateness of timers", lateness},
 	{"Growth", growth},

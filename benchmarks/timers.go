@@ -55,7 +55,7 @@ var clocks = []struct {
 
 func timerWorkloads() []workload {
 	return []workload{
-		onClocks("schedule and cancel, 10,000 pending", 200_000, 0.95, churn(10_000)),
+		onClocks("schedule and cancel, 10,000 pending", 200_000, 0.9, churn(10_000)),
 		onClocks("schedule and cancel, none pending", 200_000, 0.9, churn(1)),
 		onClocks("schedule and fire", 100_000, 0, func(c clock, ops int) time.Duration {
 			var fired sync.WaitGroup

@@ -12,7 +12,7 @@ import (
 // The workloads that other tables run again.
 var (
 	oneToTwo   = onPools("empty tasks, 1 producer, 2 workers", 200_000, 1.5, shape{workers: 2}, tasks(1, nothing))
-	oneToMany  = onPools("empty tasks, 1 producer, 64 workers", 200_000, 1.6, shape{workers: 64}, tasks(1, nothing))
+	oneToMany  = onPools("empty tasks, 1 producer, 64 workers", 200_000, 2, shape{workers: 64}, tasks(1, nothing))
 	manyToMany = onPools("empty tasks, 64 producers, 64 workers", 192_000, 2.5, shape{workers: 64}, tasks(64, nothing))
 	futures    = onPools("1,000 futures, then their results", 100_000, 1.5, shape{workers: 64}, requests(1, 1000, false))
 	roundTrip  = onPools("submit, get, submit, get", 50_000, 1, shape{workers: 64}, requests(1, 1, false))
