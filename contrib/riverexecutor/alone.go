@@ -32,12 +32,6 @@ type pass struct {
 	awaited map[ID]bool // guarded by the gate's mu; nil unless its function may be waiting
 }
 
-type passKey struct{}
-
-func withPass(ctx context.Context, p *pass) context.Context {
-	return context.WithValue(ctx, passKey{}, p)
-}
-
 // enter reports whether a task may start, after which the caller must call
 // leave. It waits, until ctx ends, only for the task that closes the gate or one
 // that is awaited. Any other can run elsewhere.
@@ -118,10 +112,11 @@ func (g *gate) wakeLocked() {
 // awaits notes that the function whose context ctx is, if any, may be waiting
 // for some tasks.
 func (g *gate) awaits(ctx context.Context, ids ...ID) {
-	p, ok := ctx.Value(passKey{}).(*pass)
-	if !ok {
+	a := attemptOf(ctx)
+	if a == nil {
 		return
 	}
+	p := a.pass
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.entered[p] {

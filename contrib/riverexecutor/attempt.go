@@ -13,14 +13,30 @@ import (
 	"github.com/executor/executor"
 )
 
+type attemptKey struct{}
+
+func withAttempt(ctx context.Context, a *attempt) context.Context {
+	return context.WithValue(ctx, attemptKey{}, a)
+}
+
+// attemptOf returns the attempt whose function was given ctx, or nil.
+func attemptOf(ctx context.Context) *attempt {
+	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	return a
+}
+
 // see sees a claim through: it runs the task or gives it back, stores which it
 // was, and makes room for the next.
 func (w *worker) see(c *claim) {
 	defer w.release(c)
-	a := &attempt{worker: w, claim: c, pass: &pass{id: newID(c.Job, c.nonce), alone: c.lost >= maxAttempts-1}}
+	a := &attempt{worker: w, claim: c, pass: &pass{id: newID(c.Job, c.Nonce), alone: c.lost >= maxAttempts-1}}
 	end := a.decide()
+	c.submitted()
 	w.unended.Done()
 	a.store(end)
+	if c.Parent != "" || a.steps.any() {
+		w.settleNow.send()
+	}
 	process.leave(a.pass) // only now, since a crash before the store would count against the task
 	w.unstored.Done()
 
@@ -43,7 +59,8 @@ type attempt struct {
 	*worker
 	*claim
 	task
-	pass *pass
+	pass  *pass
+	steps steps
 
 	started, rejected bool
 
@@ -55,24 +72,28 @@ type attempt struct {
 	// These may be read once done is closed.
 	outcome outcome
 	err     error
+	crashed bool // the function did not return
 }
 
 // decide returns what is to become of the job.
 func (a *attempt) decide() change {
-	if err := json.Unmarshal(a.args, &a.task); err != nil || a.Version != version {
-		return a.leaveToOthers(errors.Join(fmt.Errorf("the task is not stored in format v%d", version), err))
+	if err := json.Unmarshal(a.args, &a.task); err != nil || a.Version < 1 || a.Version > version {
+		return a.leaveToOthers(errors.Join(fmt.Errorf("the task is not stored in a format from v1 to v%d", version), err))
 	}
 	a.args = nil
-	if !a.passGate() {
+	if a.rejected = !a.loadSteps(); a.rejected || !a.passGate() {
 		return a.goBack()
 	}
 
 	a.arrived, a.start, a.done = make(chan context.Context), make(chan time.Time), make(chan struct{})
 	go func() { // the executor may block, or run the function here
-		executor.Go(withPass(a.ctx, a.pass), a.exec, a.call).OnDone(a.onDone)
+		defer a.submitted()
+		a.ahead.Wait()
+		executor.Go(withTrace(withAttempt(a.ctx, a), a.Trace), a.exec, a.call).OnDone(a.onDone)
 	}()
 	select {
 	case ctx := <-a.arrived:
+		a.submitted()
 		return a.run(ctx)
 	case <-a.done:
 		a.rejected = true
@@ -99,7 +120,9 @@ func (a *attempt) passGate() bool {
 // the context that the executor gave the task.
 func (a *attempt) run(ctx context.Context) change {
 	// The count must be stored first, since the function may kill the process.
-	state, err := a.write(a.change(rivertype.JobStateRunning, a.lost+1))
+	count := a.change(rivertype.JobStateRunning, a.lost+1)
+	count.Starts = true
+	state, err := a.write(count)
 	if err != nil || state != rivertype.JobStateRunning || a.serving.Err() != nil {
 		a.cancel(nil)
 		a.rejected = err != nil
@@ -146,7 +169,14 @@ func (a *attempt) call(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	a.outcome, err = a.queues[a.queueName].handler.call(ctx, a.Input)
+	defer func() {
+		if a.steps.close() { // whatever the function did then is no failure, for the executor either
+			_ = recover()
+			a.outcome, err = outcome{Kind: suspended}, nil
+		}
+	}()
+	a.steps.open(ctx)
+	a.outcome, err = a.queueOf(a.queueName).handler.call(ctx, a.Input)
 	if !time.Now().Before(deadline) || !a.decided.CompareAndSwap(false, true) {
 		a.outcome = a.timedOut()
 		if err == nil {
@@ -162,10 +192,9 @@ func (a *attempt) onDone(_ struct{}, err error) {
 	if a.outcome.Kind != "" {
 		return
 	}
-	a.outcome = withMessage(failed, err)
+	a.outcome, a.crashed = withMessage(failed, err), true
 	if crash, ok := errors.AsType[*executor.PanicError](err); ok {
-		a.outcome = withMessage(panicked, crash.Value)
-		a.outcome.Stack = clip(crash.Stack)
+		a.outcome = outcomeOfPanic(crash.Value, crash.Stack)
 	}
 }
 
@@ -175,6 +204,8 @@ func (a *attempt) timedOut() outcome { return withMessage(timedOut, a.Timeout) }
 // own fault. err is what the function returned.
 func (a *attempt) judge(ctx context.Context, began time.Time, o outcome, err error) change {
 	switch {
+	case a.steps.close():
+		return a.suspend()
 	case o.Kind == succeeded:
 	case o.Kind == undecoded:
 		return a.leaveToOthers(err)
@@ -187,6 +218,10 @@ func (a *attempt) judge(ctx context.Context, began time.Time, o outcome, err err
 	case o.Kind == timedOut && !a.pass.alone && a.stalls.since(began):
 		// The worker was paused, which is to have been lost for a while.
 		return a.change(rivertype.JobStateAvailable, a.lost+1)
+	case o.Kind == timedOut:
+		return a.retryOrFail(o, o.err())
+	case o.Kind == failed && !a.crashed:
+		return a.retryOrFail(o, err)
 	}
 	return a.complete(o)
 }
@@ -236,7 +271,7 @@ func (a *attempt) store(c change) {
 		}
 		_, err = a.write(c)
 	}
-	if err != nil && c.State == rivertype.JobStateCompleted {
+	if err != nil && c.Patch.Output != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.unstoredErr = err
@@ -255,8 +290,8 @@ func (a *attempt) change(state rivertype.JobState, attempts int) change {
 func (a *attempt) goBack() change { return a.change(rivertype.JobStateAvailable, a.lost) }
 
 func (a *attempt) complete(o outcome) change {
-	c := a.change(rivertype.JobStateCompleted, a.lost+1)
-	c.Patch = map[string]outcome{"output": o}
+	c := change{ticket: a.ticket, Attempts: a.lost + 1, InVersion1: a.Version == 1}
+	c.end(o)
 	return c
 }
 
@@ -265,9 +300,9 @@ func (a *attempt) complete(o outcome) change {
 func (a *attempt) leaveToOthers(why error) change {
 	if !a.seenBefore {
 		a.log.Warn("riverexecutor: a task waits for a worker that can decode its input",
-			"function", a.queues[a.queueName].name, "task", a.pass.id, "error", why)
+			"function", a.queueOf(a.queueName).name, "task", a.pass.id, "error", why)
 	}
 	c := a.change(rivertype.JobStateScheduled, a.lost)
-	c.Patch = map[string]outcome{a.undecodedKey(): {Kind: unfit}}
+	c.Patch.undecodedKey = a.undecodedKey()
 	return c
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// cancel asks River to cancel a task, and reports whether that is now so. If the database is away, it asks again later.
+// cancel asks River to cancel a task, and reports whether that has kept it from ever starting. If the database is away, it asks again later.
 func (w *watcher) cancel(id ID) (canceled bool) {
 	ctx, done, err := w.use(context.Background())
 	if err != nil {
@@ -20,7 +20,7 @@ func (w *watcher) cancel(id ID) (canceled bool) {
 	if err == nil && r.id() == id { // after a restore, the number may be another task's
 		err = w.db.untilFree(ctx, func() error {
 			job, err := w.db.river.JobCancel(ctx, r.job)
-			canceled = err == nil && job.State == rivertype.JobStateCancelled
+			canceled = err == nil && job.State == rivertype.JobStateCancelled && !r.HasSteps && r.Retries == 0
 			return err
 		})
 	}
@@ -30,6 +30,9 @@ func (w *watcher) cancel(id ID) (canceled bool) {
 		w.toCancel[id] = true
 		w.wake.send()
 		return false
+	}
+	for more := r.HasSteps; more; { // or with no worker to do this, the next to start could run its children first
+		more, _ = w.db.settle(ctx)
 	}
 	w.hint(r.job) // for the job's other futures
 	return canceled

@@ -2,7 +2,9 @@ package riverexecutor
 
 import (
 	"context"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/riverqueue/river/rivertype"
@@ -18,8 +20,8 @@ type queue struct {
 	handler Handler
 
 	n     int
-	free  int                  // how many more of its tasks may be claimed
-	ready []rivertype.JobState // the states in which it may have jobs to claim; they take turns
+	free  int      // how many more of its tasks may be claimed
+	ready []source // those that may have jobs to claim
 }
 
 // A source is the jobs of one queue in one state.
@@ -30,7 +32,7 @@ type source struct {
 
 func (s *source) columns() []any { return []any{&s.Queue, &s.State} }
 
-// A want asks for up to N jobs of a source.
+// A want asks for jobs of a source. A claim takes the first N of all the sources of one function.
 type want struct {
 	source
 	N int `json:"n"`
@@ -46,18 +48,23 @@ type ticket struct {
 // A claim is a task that a worker has taken from the database.
 type claim struct {
 	ticket
-	queueName  string
-	lost       int // attempts that ended with their worker
-	args       []byte
-	nonce      string
+	queueName string
+	priority  int
+	lost      int // attempts that ended with their worker
+	args      []byte
+	metadata
 	seenBefore bool // whether this worker has failed to decode it
+
+	// Tasks that are claimed together reach the executor in order of priority.
+	ahead     *sync.WaitGroup // those that come before it, until they have
+	submitted func()          // says that this one has, or never will
 
 	ctx    context.Context // the function's
 	cancel context.CancelCauseFunc
 }
 
 func (c *claim) columns() []any {
-	return []any{&c.Job, &c.Claim, &c.queueName, &c.lost, &c.args, &c.nonce, &c.seenBefore}
+	return []any{&c.Job, &c.Claim, &c.queueName, &c.priority, &c.lost, &c.args, &c.metadata, &c.seenBefore}
 }
 
 // undecodedKey is the key in a job's metadata that says that this worker cannot
@@ -90,6 +97,8 @@ func (w *worker) claimAll() {
 		}
 		select {
 		case <-polls.C:
+			pollNow = true
+		case <-w.pollNow:
 			pollNow = true
 		case <-w.claimNow:
 			pollNow = false
@@ -129,28 +138,27 @@ func (w *worker) claimNext(ctx context.Context, round int, polled bool) error {
 		if !polled || len(awaited) == 0 {
 			return nil
 		}
-		_, err := w.claim(ctx, round, w.db.claimAmongSQL, w.wantsOfAll(), list(awaited))
+		_, err := w.claim(ctx, round, w.db.claimAmongSQL, w.wantsOfAll(), asJSON(awaited))
 		return err
 	}
 	wants := w.wantsOfReady()
 	got, err := w.claim(ctx, round, w.db.claimSQL, wants)
 	for _, want := range wants {
-		if got[want.Queue] == want.N { // so there may be more
+		if got[functionOf(want.Queue)] == want.N { // so there may be more
 			w.markReady(want.source)
+			w.claimNow.send()
 		}
-		w.claimNow.send() // the queue may have room for its other sources
 	}
 	return err
 }
 
-// wantsOfReady takes the next ready source of each queue that has room.
+// wantsOfReady takes the ready sources of each queue that has room.
 func (w *worker) wantsOfReady() (wants []want) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name, q := range w.queues {
-		if q.free > 0 && len(q.ready) > 0 {
-			wants = append(wants, want{source{name, q.ready[0]}, min(q.free, maxBatch)})
-			q.ready = q.ready[1:]
+	for _, q := range w.queues {
+		for ; q.free > 0 && len(q.ready) > 0; q.ready = q.ready[1:] {
+			wants = append(wants, want{q.ready[0], min(q.free, maxBatch)})
 		}
 	}
 	return wants
@@ -160,25 +168,37 @@ func (w *worker) wantsOfReady() (wants []want) {
 func (w *worker) wantsOfAll() (wants []want) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name, q := range w.queues {
-		if q.free > 0 {
-			wants = append(wants, want{source{Queue: name}, min(q.free, maxBatch)})
+	for function, q := range w.queues {
+		for _, name := range queuesOf(function) {
+			if q.free > 0 {
+				wants = append(wants, want{source{Queue: name}, min(q.free, maxBatch)})
+			}
 		}
 	}
 	return wants
 }
 
 // claim runs one of the statements that claim jobs, starts a goroutine for each
-// job, and counts them by queue. If the answer is lost, the sweeper finds them.
+// job, and counts them by function. If the answer is lost, the sweeper finds them.
 func (w *worker) claim(ctx context.Context, round int, statement string, wants []want, more ...any) (got map[string]int, err error) {
 	if len(wants) == 0 {
 		return nil, nil
 	}
-	args := []any{list(wants), w.undecodedKey(), list([]string{strconv.Itoa(round), w.name}), w.name}
+	args := []any{asJSON(wants), w.undecodedKey(), asJSON([]string{strconv.Itoa(round), w.name}), w.name}
 	claims, err := query(ctx, w.db, w.db.writes, (*claim).columns, statement, append(args, more...)...)
 	got = map[string]int{}
+	slices.SortFunc(claims, func(a, b claim) int { return a.priority - b.priority })
+	var unsubmitted [5]sync.WaitGroup // for each priority, the tasks of a lower number
 	for _, c := range claims {
-		got[c.queueName]++
+		got[functionOf(c.queueName)]++
+		for p := c.priority + 1; p < len(unsubmitted); p++ {
+			unsubmitted[p].Add(1)
+		}
+		c.ahead, c.submitted = &unsubmitted[c.priority], sync.OnceFunc(func() {
+			for p := c.priority + 1; p < len(unsubmitted); p++ {
+				unsubmitted[p].Done()
+			}
+		})
 		c.ctx, c.cancel = context.WithCancelCause(w.running)
 		w.hold(&c)
 		go w.see(&c)
@@ -192,7 +212,7 @@ func (w *worker) hold(c *claim) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.claims[c.ticket] = c
-	w.queues[c.queueName].free--
+	w.queueOf(c.queueName).free--
 }
 
 // release undoes hold, and makes room for the function's next task.
@@ -200,7 +220,10 @@ func (w *worker) release(c *claim) {
 	c.cancel(nil)
 	w.mu.Lock()
 	delete(w.claims, c.ticket)
-	w.queues[c.queueName].free++
+	w.queueOf(c.queueName).free++
 	w.mu.Unlock()
 	w.claimNow.send()
 }
+
+// queueOf returns the function that has the jobs of one of River's queues, or nil.
+func (w *worker) queueOf(name string) *queue { return w.queues[functionOf(name)] }

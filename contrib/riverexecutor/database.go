@@ -10,7 +10,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// A database is River's tables, and one of leases, in either engine.
+// A database is River's tables and ours, in either engine.
 //
 // River migrates its tables, inserts jobs and cancels them. The rest is our own
 // SQL, because River's workers cannot keep this package's rules: they count an
@@ -20,6 +20,7 @@ import (
 type database struct {
 	engine
 	statements
+	sharedStatements
 	river riverClient
 
 	reads, writes conns
@@ -64,13 +65,13 @@ const (
 type statements struct {
 	// getSQL takes a job, and changedSQL a list of them. Both give the columns
 	// of a row. The second gives it for each job that is running, final or gone,
-	// with metadata only for those that are final.
+	// with metadata only for those that are final. A suspended job counts as running.
 	getSQL, changedSQL string
 
 	// versionSQL, if the engine has one, gives a number that changes with each commit.
 	versionSQL string
-	// readySQL takes a list of sources and undecodedKey. It gives the sources
-	// that have a job to claim.
+	// readySQL takes a list of queues, undecodedKey and a list of states. It gives the sources
+	// that have a job to claim. Like the claims, it passes over a paused function.
 	readySQL string
 	// claimSQL takes a list of wants, undecodedKey, the new attempted_by and the
 	// worker's name. It claims nothing unless the worker has a lease.
@@ -84,6 +85,13 @@ type statements struct {
 	// changeSQL takes a list of changes. It gives the job, the claim and the new
 	// state for each that it made, or stateLocked for one that it had to skip.
 	changeSQL string
+
+	// startSQL takes a newStep and its children's rows. It stores both and marks the
+	// parent, if the claim is current and the step is new.
+	startSQL []string
+	// fireSQL takes a firing and a row. It moves the schedule on, unless somebody else has, and
+	// then inserts the row, unless the last task was unfinished at that time.
+	fireSQL []string
 
 	// renewSQL takes a worker's name and its lease in nanoseconds.
 	renewSQL string
@@ -122,18 +130,13 @@ func (db *database) untilFree(ctx context.Context, f func() error) error {
 	}
 }
 
-func (db *database) insert(ctx context.Context, jobs []river.InsertManyParams) (results []*rivertype.JobInsertResult, err error) {
-	err = db.untilFree(ctx, func() error {
-		results, err = db.river.InsertMany(ctx, jobs)
-		return err
-	})
-	return results, err
-}
-
 // conns is a set of connections. Each statement is a transaction of its own.
 type conns interface {
 	// query runs a statement, and calls each for each of its rows.
 	query(ctx context.Context, each func(scanner) error, statement string, args ...any) error
+	// transact runs statements in one transaction, which a paused process does not
+	// hold open on PostgreSQL. Each gets all of args.
+	transact(ctx context.Context, statements []string, args ...any) error
 	// rehearse runs a statement, and rolls it back.
 	rehearse(ctx context.Context, statement string, args ...any) error
 	close() error
@@ -162,11 +165,16 @@ func (db *database) exec(ctx context.Context, on conns, statement string, args .
 	return len(rows), err
 }
 
+// transact is conns.transact, for the connections that write.
+func (db *database) transact(ctx context.Context, statements []string, args ...any) error {
+	return db.untilFree(ctx, func() error { return db.writes.transact(ctx, statements, args...) })
+}
+
 func number(n *int64) []any { return []any{n} }
 
-// list returns a statement's argument for items, whose type always encodes.
-func list[T any](items []T) string {
-	data, err := json.Marshal(items)
+// asJSON returns a statement's argument for v, whose type always encodes.
+func asJSON[T any](v T) string {
+	data, err := json.Marshal(v)
 	if err != nil {
 		panic(err)
 	}
@@ -181,6 +189,8 @@ type patience struct {
 	until  time.Time
 }
 
+const maxPatience = 3 * time.Minute
+
 func (p *patience) try(ctx context.Context, f func(context.Context) error) error {
 	began, limit := time.Now(), 5*time.Second
 	if began.Before(p.until) {
@@ -190,7 +200,7 @@ func (p *patience) try(ctx context.Context, f func(context.Context) error) error
 	defer cancel()
 	err := f(ctx)
 	if wanted := 3 * time.Since(began); wanted > limit {
-		p.raised, p.until = min(wanted, 3*time.Minute), time.Now().Add(time.Minute)
+		p.raised, p.until = min(wanted, maxPatience), time.Now().Add(time.Minute)
 	}
 	return err
 }

@@ -17,6 +17,10 @@ var (
 	// time alone in its process, and each time the process died or went silent.
 	ErrWorkerLost = errors.New("riverexecutor: the task's worker was lost three times")
 
+	// ErrSuspended means that a step has not ended. Return it: the function runs
+	// again when the step has ended. See [Func.Call].
+	ErrSuspended = errors.New("riverexecutor: the step has not ended, so the function will run again")
+
 	// ErrClosed means that the client has been closed.
 	ErrClosed = errors.New("riverexecutor: the client is closed")
 )

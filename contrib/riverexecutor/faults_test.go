@@ -118,7 +118,7 @@ func (r *rig) strike(p process, do func(process)) {
 	ctx, cancel := context.WithTimeout(r.ctx, 5*time.Second)
 	defer cancel()
 	var alone int
-	err := db.QueryRowContext(ctx, `SELECT count(*) FROM river_job WHERE state = 'running' AND attempt = 3 AND args ->> 'function' = '"stamp"'`).Scan(&alone)
+	err := db.QueryRowContext(ctx, `SELECT count(*) FROM river_job WHERE state = 'running' AND attempt = 3 AND args ->> 'function' <> '"acts"'`).Scan(&alone)
 	if err == nil && alone == 0 {
 		do(p)
 	}

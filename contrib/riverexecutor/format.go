@@ -14,7 +14,7 @@ import (
 // This file is the stored format, which docs/durable.md describes. Every later release must read it.
 
 const (
-	version     = 1
+	version     = 2        // of the tasks that are submitted; those of version 1 are still served
 	maxPayload  = 16 << 20 // bytes of JSON in an input or a result
 	maxMessage  = 64 << 10 // bytes of an error's text, or of a stack
 	maxAttempts = 3
@@ -28,6 +28,7 @@ type task struct {
 	Function string        `json:"function"` // for people; the queue is what counts
 	Key      string        `json:"key,omitempty" river:"unique"`
 	Input    []byte        `json:"input"`
+	Trace    []byte        `json:"trace,omitempty"` // a JSON object of the propagator's fields
 }
 
 // Kind is the same for every function. It tells tasks from other jobs in the table.
@@ -41,14 +42,40 @@ func (t task) deadline() time.Duration { return t.maxWait() + t.Timeout + 5*time
 
 func hash(s string) string { return fmt.Sprintf("%.20x", sha256.Sum256([]byte(s))) }
 
-// queueOf returns a function's queue. A worker serves only its own version's, and so leaves others alone.
-func queueOf(name string) string { return fmt.Sprintf("v%d_%s", version, hash(name)) }
+// queueOf returns the queue for a version, of the function whose name has that hash. A
+// worker serves only the versions that it knows, and so leaves others alone.
+func queueOf(version int, function string) string { return fmt.Sprintf("v%d_%s", version, function) }
 
-// metadata is our part of a job's metadata.
-type metadata struct {
-	Nonce  string   `json:"nonce"`
-	Output *outcome `json:"output,omitempty"`
+// queuesOf returns all of a function's queues that this program knows.
+func queuesOf(function string) []string { return []string{queueOf(1, function), queueOf(2, function)} }
+
+// functionOf undoes queueOf.
+func functionOf(queue string) string {
+	_, function, _ := strings.Cut(queue, "_")
+	return function
 }
+
+// metadata is our part of a job's metadata. A change adds the fields that are not zero.
+type metadata struct {
+	Nonce  string   `json:"nonce,omitempty"`
+	Output *outcome `json:"output,omitempty"`
+
+	Parent  ID  `json:"parent,omitempty"`
+	Ordinal int `json:"ordinal,omitempty"` // among its step's children, from 1
+
+	WaitsFor string   `json:"waits_for,omitempty"` // why it was last put aside
+	Retries  int      `json:"retries,omitempty"`
+	Error    *outcome `json:"error,omitempty"` // of the last attempt that was retried
+
+	HasSteps bool `json:"steps,omitempty"`
+}
+
+// What a task can wait for.
+const (
+	forSteps   = "steps"
+	forRetry   = "retry"
+	forDecoder = "decoder"
+)
 
 // workerPrefix starts the name of every worker that has a lease. River's own
 // names, which workers with no lease go by, have no slash.
@@ -84,12 +111,20 @@ const (
 	canceled  = "canceled"
 	unfit     = "unfit" // a value could not be decoded, encoded or stored
 
-	undecoded = "undecoded" // never stored: the input waits for a worker that can decode it
+	// These are never stored.
+	undecoded = "undecoded" // the input waits for a worker that can decode it
+	suspended = "suspended" // a step has returned ErrSuspended
 )
 
 // withMessage returns an outcome with the text of v. Package fmt survives a value whose methods panic.
 func withMessage(kind string, v any) outcome {
 	return outcome{Kind: kind, Message: clip([]byte(fmt.Sprint(v)))}
+}
+
+func outcomeOfPanic(value any, stack []byte) outcome {
+	o := withMessage(panicked, value)
+	o.Stack = clip(stack)
+	return o
 }
 
 func clip(text []byte) []byte {

@@ -12,9 +12,10 @@ type Func[In, Out any] struct {
 }
 
 type definition struct {
-	name, queue string
-	timeout     time.Duration
-	err         error // of an option
+	name, hash string
+	timeout    time.Duration
+	again      func(attempt int, err error) (time.Duration, bool) // nil without Retry
+	err        error                                              // of an option
 }
 
 // A FuncOption is a setting for [Define]. A bad one makes each use of the function give [executor.ErrInvalid].
@@ -45,7 +46,7 @@ func Timeout(d time.Duration) FuncOption {
 //
 // fn may be nil in a process that only submits, which then need not link it.
 func Define[In, Out any](name string, fn func(context.Context, In) (Out, error), opts ...FuncOption) *Func[In, Out] {
-	f := &Func[In, Out]{definition{name: name, queue: queueOf(name), timeout: time.Minute}, fn}
+	f := &Func[In, Out]{definition{name: name, hash: hash(name), timeout: time.Minute}, fn}
 	for i, opt := range opts {
 		if opt == nil {
 			f.err = invalid("option %d is nil", i)
@@ -57,13 +58,13 @@ func Define[In, Out any](name string, fn func(context.Context, In) (Out, error),
 }
 
 func (f *Func[In, Out]) check() error {
-	if f == nil || f.queue == "" {
+	if f == nil || f.hash == "" {
 		return invalid("the function is nil or zero; make one with Define")
 	}
 	return f.err
 }
 
-// A Handler is a function that [Client.Serve] can run. [Define] makes one.
+// A Handler is a function that [Client.Serve] can run. [Define] and [Func.On] make one.
 type Handler interface {
 	// servable returns the function's definition, or why it cannot be served.
 	servable() (definition, error)

@@ -87,7 +87,7 @@ func TestAnErrorAPanicAndATimeOutAreFinal(t *testing.T) {
 			assert.ErrorContains(t, err, "longer than 200ms")
 		}
 		stop()
-		assert.Equal(t, 7, r.count("state = 'completed' AND attempt = 1"))
+		assert.Equal(t, 7, r.count("state = 'discarded' AND attempt = 1"))
 		assert.LessOrEqual(t, runs.Load(), int32(7))
 	})
 }

@@ -3,14 +3,13 @@ package riverexecutor
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/executor/executor"
 )
 
-// A Future is the future of a stored task. [executor.StatusRunning] means that a worker has claimed it.
+// A Future is the future of a stored task. [executor.StatusRunning] means that a worker has claimed it, or that it waits for its steps.
 //
 // Cancel cancels the task for everybody. If it is running, Cancel returns false, the function's context ends
 // within seconds, and the future fails with [context.Canceled]: then, or once a lost worker has been noticed. While the
@@ -36,16 +35,9 @@ func (f *Func[In, Out]) Attach(ctx context.Context, c *Client, id ID) (*Future[O
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	r, err := c.db.get(ctx, id.job())
+	r, err := c.db.find(ctx, f.hash, id)
 	if err != nil {
-		return nil, failure(ctx, "looking for a task", err)
-	}
-	stored, function, _ := strings.Cut(r.queue, "_")
-	switch {
-	case r.id() != id, function != hash(f.name):
-		return nil, fmt.Errorf("%w: %.60q of the function %.60q", ErrNotFound, id, f.name)
-	case r.queue != f.queue:
-		return nil, invalid("the task is stored in format %s, and this program knows only v%d; upgrade it", stored, version)
+		return nil, err
 	}
 	p := newPromise[Out](c, id)
 	p.update(id, r)
@@ -68,30 +60,16 @@ func (p promise[T]) future(id ID) *Future[T] { return &Future[T]{Future: p.Futur
 
 // update brings the future of the task id up to date with its job's row.
 func (p promise[T]) update(id ID, r row) {
-	switch {
-	case r.state == rivertype.JobStateRunning:
+	if r.state == rivertype.JobStateRunning || r.state == rivertype.JobStatePending || r.WaitsFor == forSteps {
 		p.Start()
+	}
+	switch {
 	case !r.isFinal():
 	case r.id() != id:
 		p.Drop(fmt.Errorf("%w: %s has been removed", ErrNotFound, id))
-	case r.state == rivertype.JobStateCancelled:
-		p.Drop(context.Canceled)
-	case r.state == rivertype.JobStateDiscarded:
-		p.Complete(*new(T), ErrWorkerLost)
-	case r.Output == nil:
-		p.Drop(invalid("task %s was completed with no result that this program can read", id))
+	case r.Output == nil && r.state != rivertype.JobStateDiscarded:
+		p.Drop(r.err())
 	default:
-		p.Complete(resultOf[T](r.Output))
+		p.Complete(resultOf[T](&r))
 	}
-}
-
-func resultOf[T any](o *outcome) (zero T, err error) {
-	if err := o.err(); err != nil {
-		return zero, err
-	}
-	value, err := decode[T](o.Value)
-	if err != nil {
-		return zero, invalid("the stored result does not fit the type %T: %v", zero, err)
-	}
-	return value, nil
 }

@@ -96,7 +96,7 @@ func (h *heartbeat) checkClaims(ctx context.Context) error {
 		ticket
 		canceled bool
 	}
-	current, err := query(ctx, h.db, h.conns, func(c *held) []any { return []any{&c.Job, &c.Claim, &c.canceled} }, h.db.heldSQL, list(jobs))
+	current, err := query(ctx, h.db, h.conns, func(c *held) []any { return []any{&c.Job, &c.Claim, &c.canceled} }, h.db.heldSQL, asJSON(jobs))
 	if err != nil {
 		return err
 	}

@@ -16,11 +16,14 @@ type poller struct {
 	version      []int64 // the database's, at the last look
 }
 
+const dueEvery = 500 * time.Millisecond
+
 // poll looks for available jobs, unless nothing has been committed since it last
-// did. Once a second it also looks for jobs that have come due.
+// did. Twice a second it also looks for jobs that have come due.
 func (p *poller) poll(ctx context.Context) error {
-	if time.Since(p.lookedForDue) >= time.Second {
+	if time.Since(p.lookedForDue) >= dueEvery {
 		p.lookedForDue = time.Now()
+		p.settleNow.send()
 		return p.findReady(ctx, rivertype.JobStateAvailable, rivertype.JobStateScheduled, rivertype.JobStateRetryable)
 	}
 	if p.db.versionSQL != "" {
@@ -30,19 +33,18 @@ func (p *poller) poll(ctx context.Context) error {
 		}
 		p.version = version
 	}
+	p.settleNow.send()
 	return p.findReady(ctx, rivertype.JobStateAvailable)
 }
 
 // findReady looks for jobs that are due in any of the states. It only reads, and
 // is one query however many functions there are, so an idle worker costs little.
 func (w *worker) findReady(ctx context.Context, states ...rivertype.JobState) error {
-	var sources []source
-	for name := range w.queues {
-		for _, state := range states {
-			sources = append(sources, source{name, state})
-		}
+	var queues []string
+	for function := range w.queues {
+		queues = append(queues, queuesOf(function)...)
 	}
-	ready, err := query(ctx, w.db, w.db.reads, (*source).columns, w.db.readySQL, list(sources), w.undecodedKey())
+	ready, err := query(ctx, w.db, w.db.reads, (*source).columns, w.db.readySQL, asJSON(queues), w.undecodedKey(), asJSON(states))
 	for _, s := range ready {
 		w.markReady(s)
 	}
@@ -52,8 +54,8 @@ func (w *worker) findReady(ctx context.Context, states ...rivertype.JobState) er
 func (w *worker) markReady(s source) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if q := w.queues[s.Queue]; !slices.Contains(q.ready, s.State) {
-		q.ready = append(q.ready, s.State)
+	if q := w.queueOf(s.Queue); !slices.Contains(q.ready, s) {
+		q.ready = append(q.ready, s)
 	}
 }
 
@@ -62,7 +64,7 @@ func (w *worker) markReady(s source) {
 func (w *worker) servedQueue(notification []byte) (string, bool) {
 	var n struct{ Queue string }
 	err := json.Unmarshal(notification, &n)
-	return n.Queue, err == nil && w.queues[n.Queue] != nil
+	return n.Queue, err == nil && w.queueOf(n.Queue) != nil && slices.Contains(queuesOf(functionOf(n.Queue)), n.Queue)
 }
 
 func (w *worker) onInsert(notification []byte) {

@@ -34,7 +34,8 @@ func openPostgres(ctx context.Context, address string, c config) (*database, err
 		return nil, failure(ctx, "opening the database", err)
 	}
 	driver, queries := riverpgxv5.New(pool), postgresConns{pool}
-	db := &database{statements: postgresStatements(c.schema), reads: queries, writes: queries, close: queries.close}
+	d := postgresDialect(c.schema)
+	db := &database{statements: postgresStatements(d), sharedStatements: d.sharedStatements(), reads: queries, writes: queries, close: queries.close}
 
 	riverConfig := c.riverConfig()
 	riverConfig.Schema = c.schema
@@ -75,14 +76,11 @@ func migratePostgres(ctx context.Context, conn *pgx.Conn, driver *riverpgxv5.Dri
 		return err
 	}
 	// IF NOT EXISTS would need the right to create, even to do nothing.
-	var hasSchema, hasLeases bool
+	var hasSchema, hasTables bool
 	schema := pgx.Identifier{c.schema}.Sanitize()
-	err := conn.QueryRow(ctx, `SELECT to_regnamespace($1) IS NOT NULL, to_regclass($1 || '.executor_lease') IS NOT NULL`, schema).Scan(&hasSchema, &hasLeases)
+	err := conn.QueryRow(ctx, `SELECT to_regnamespace($1) IS NOT NULL, to_regclass($1 || '.executor_event') IS NOT NULL`, schema).Scan(&hasSchema, &hasTables)
 	if err == nil && !hasSchema {
 		_, err = conn.Exec(ctx, `CREATE SCHEMA `+schema)
-	}
-	if err == nil && !hasLeases {
-		_, err = conn.Exec(ctx, `CREATE TABLE `+schema+`.executor_lease (worker text PRIMARY KEY, lease_ns bigint NOT NULL, renewed_ms bigint NOT NULL)`)
 	}
 	if err != nil {
 		return fmt.Errorf("the schema %s: %w", c.schema, err)
@@ -90,6 +88,9 @@ func migratePostgres(ctx context.Context, conn *pgx.Conn, driver *riverpgxv5.Dri
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: c.log, Schema: c.schema})
 	if err == nil {
 		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	}
+	if err == nil && !hasTables {
+		_, err = conn.Exec(ctx, postgresDialect(c.schema).fill(tables+postgresTriggers)) // which is one transaction
 	}
 	return err
 }

@@ -37,6 +37,15 @@ func (c postgresConns) query(ctx context.Context, each func(scanner) error, stat
 	return c.pool.SendBatch(ctx, &batch).Close()
 }
 
+func (c postgresConns) transact(ctx context.Context, statements []string, args ...any) error {
+	var batch pgx.Batch
+	batch.Queue(planning)
+	for _, statement := range statements {
+		batch.Queue(statement, args...)
+	}
+	return c.pool.SendBatch(ctx, &batch).Close()
+}
+
 func (c postgresConns) rehearse(ctx context.Context, statement string, args ...any) error {
 	tx, err := c.pool.Begin(ctx)
 	if err != nil {

@@ -107,8 +107,12 @@ func play(database, described string) {
 		must(errOf(stamp.Submit(bg, c, "")))
 	case "worker":
 		for ctx.Err() == nil {
-			_ = c.Serve(ctx, executor.NewFixedPool(p.pool), 8, stamp, acts)
+			_ = c.Serve(ctx, executor.NewFixedPool(p.pool), 8, stamp, acts, traced)
 		}
+	case "oneSlot":
+		must(c.Serve(ctx, executor.NewFixedPool(p.pool), 1, tree))
+	case "ticker":
+		must(c.Serve(ctx, executor.NewFixedPool(p.pool), 1, ticks))
 	case "submitter":
 		for ctx.Err() == nil {
 			input := fmt.Sprint(rand.Uint64())

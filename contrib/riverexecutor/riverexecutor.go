@@ -14,6 +14,13 @@
 // deploy or a crash interrupts it, it runs again. A result, once anybody has
 // seen it, never changes.
 //
+// A task can wait for other tasks, or for a time, without holding a worker: see
+// [Func.Call]. [Retry] runs a task again after an error, and [Func.On] submits one
+// at each time of a calendar. [Client.Stats] and [Client.Pause] are for operators.
+//
+// A task carries its submitter's trace, by way of OpenTelemetry's global
+// propagator. If that propagates baggage, the baggage is stored with the task.
+//
 // [River]: https://riverqueue.com
 package riverexecutor
 

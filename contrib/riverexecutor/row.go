@@ -3,6 +3,9 @@ package riverexecutor
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/riverqueue/river/rivertype"
 )
@@ -32,6 +35,31 @@ func (r *row) id() ID { return newID(r.job, r.Nonce) }
 
 func (r *row) isFinal() bool { return r.state == "" || isFinal(r.state) }
 
+// err returns why a final job did not succeed, or nil.
+func (r *row) err() error {
+	switch {
+	case r.state == rivertype.JobStateCancelled:
+		return context.Canceled
+	case r.Output != nil:
+		return r.Output.err()
+	case r.state == rivertype.JobStateDiscarded:
+		return ErrWorkerLost
+	}
+	return invalid("task %s was completed with no result that this program can read", r.id())
+}
+
+// resultOf returns the result of a final job.
+func resultOf[T any](r *row) (zero T, err error) {
+	if err := r.err(); err != nil {
+		return zero, err
+	}
+	value, err := decode[T](r.Output.Value)
+	if err != nil {
+		return zero, invalid("the stored result does not fit the type %T: %v", zero, err)
+	}
+	return value, nil
+}
+
 func isFinal(state rivertype.JobState) bool {
 	return state == rivertype.JobStateCompleted || state == rivertype.JobStateCancelled || state == rivertype.JobStateDiscarded
 }
@@ -45,5 +73,20 @@ func (db *database) get(ctx context.Context, job int64) (row, error) {
 }
 
 func (db *database) changed(ctx context.Context, jobs []int64) ([]row, error) {
-	return query(ctx, db, db.reads, (*row).columns, db.changedSQL, list(jobs))
+	return query(ctx, db, db.reads, (*row).columns, db.changedSQL, asJSON(jobs))
+}
+
+// find returns the row of a task, or ErrNotFound. function is the hash of its name, or empty for any.
+func (db *database) find(ctx context.Context, function string, id ID) (row, error) {
+	r, err := db.get(ctx, id.job())
+	switch stored := functionOf(r.queue); {
+	case err != nil:
+		return r, failure(ctx, "looking for a task", err)
+	case r.state == "", r.id() != id, function != "" && stored != function:
+		return r, fmt.Errorf("%w: %.60q", ErrNotFound, id)
+	case !slices.Contains(queuesOf(stored), r.queue):
+		format, _, _ := strings.Cut(r.queue, "_")
+		return r, invalid("the task is stored in format %s, and this program knows only up to v%d; upgrade it", format, version)
+	}
+	return r, nil
 }

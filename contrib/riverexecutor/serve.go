@@ -63,12 +63,15 @@ func (c *Client) Serve(ctx context.Context, e executor.Executor, n int, fns ...H
 //   - claimAll takes tasks from the database, and sweeps and cleans it.
 //   - One for each claim sees it through the executor, in attempt.go.
 //   - writeAll stores what becomes of the claims, in batches.
+//   - settleAll wakes parents and cancels children.
+//   - One for each schedule submits its tasks.
 //   - A heartbeat keeps the lease, and hears of cancels.
 type worker struct {
 	*Client
-	name   string
-	exec   executor.Executor
-	queues map[string]*queue // by name
+	name      string
+	exec      executor.Executor
+	queues    map[string]*queue    // by the hash of the function's name
+	schedules map[string]*schedule // by key
 
 	// These contexts end in this order.
 	serving context.Context // when the drain starts
@@ -81,9 +84,9 @@ type worker struct {
 	unended  sync.WaitGroup // claims whose end is not yet known
 	unstored sync.WaitGroup // claims whose end is not yet stored
 
-	claimNow, beatNow signal
-	writes            chan *write
-	stalls            stalls
+	claimNow, pollNow, settleNow, beatNow signal
+	writes                                chan *write
+	stalls                                stalls
 
 	mu          sync.Mutex // also guards the queues' counts and sources
 	claims      map[ticket]*claim
@@ -101,9 +104,11 @@ func (c *Client) newWorker(e executor.Executor, n int, fns []Handler) (*worker, 
 	}
 	n = min(n, 10_000)
 	w := &worker{
-		Client: c, name: workerPrefix + rand.Text(), exec: e, queues: map[string]*queue{},
-		claimNow: newSignal(), beatNow: newSignal(), writes: make(chan *write), claims: map[ticket]*claim{},
+		Client: c, name: workerPrefix + rand.Text(), exec: e, queues: map[string]*queue{}, schedules: map[string]*schedule{},
+		claimNow: newSignal(), pollNow: newSignal(), settleNow: newSignal(), beatNow: newSignal(),
+		writes: make(chan *write), claims: map[ticket]*claim{},
 	}
+	listed := map[Handler]bool{} // by itself, and not only by way of On
 	for i, fn := range fns {
 		if fn == nil {
 			return nil, invalid("function %d is nil", i)
@@ -112,10 +117,18 @@ func (c *Client) newWorker(e executor.Executor, n int, fns []Handler) (*worker, 
 		if err != nil {
 			return nil, err
 		}
-		if w.queues[d.queue] != nil {
+		s, isScheduled := fn.(*schedule)
+		if isScheduled {
+			if w.schedules[s.key] != nil {
+				return nil, invalid("%.60q has two calendars with the same input; make one calendar of them", d.name)
+			}
+			w.schedules[s.key], fn = s, s.Handler
+		}
+		if q := w.queues[d.hash]; q != nil && (q.handler != fn || !isScheduled && listed[fn]) {
 			return nil, invalid("two functions are named %.60q; give each a name of its own", d.name)
 		}
-		w.queues[d.queue] = &queue{definition: d, handler: fn, n: n, free: n}
+		listed[fn] = listed[fn] || !isScheduled
+		w.queues[d.hash] = &queue{definition: d, handler: fn, n: n, free: n}
 	}
 	return w, nil
 }
@@ -141,6 +154,10 @@ func (w *worker) serve() error {
 	var loops sync.WaitGroup
 	loops.Go(func() { defer w.unstored.Done(); defer w.unended.Done(); w.claimAll() })
 	loops.Go(w.writeAll)
+	loops.Go(w.settleAll)
+	for _, s := range w.schedules {
+		loops.Go(func() { w.follow(s) })
+	}
 	loops.Go(heartbeat.run)
 	loops.Go(func() { w.stalls.watch(storing) })
 	loops.Go(func() {

@@ -28,7 +28,7 @@ func openSQLite(ctx context.Context, path string, c config) (*database, error) {
 	// There is one writer at a time in any case. Reads have a connection of their own, so as not to wait for it.
 	reads, writes := newSQLiteConn(connector), newSQLiteConn(connector)
 	db := &database{
-		statements: sqliteStatements, reads: reads, writes: writes,
+		statements: sqliteStatements, sharedStatements: sqliteDialect.sharedStatements(), reads: reads, writes: writes,
 		close: func() error { return errors.Join(reads.close(), writes.close()) },
 		engine: engine{
 			connect:   func() (conns, error) { return newSQLiteConn(connector), nil },
@@ -106,8 +106,7 @@ func migrateSQLite(ctx context.Context, db *sql.DB, driver *riversqlite.Driver, 
 	if _, err := migrator.MigrateTx(ctx, tx, rivermigrate.DirectionUp, nil); err != nil {
 		return err
 	}
-	const leases = `CREATE TABLE IF NOT EXISTS executor_lease (worker text PRIMARY KEY, lease_ns integer NOT NULL, renewed_ms integer NOT NULL)`
-	if _, err := tx.ExecContext(ctx, leases); err != nil {
+	if _, err := tx.ExecContext(ctx, sqliteDialect.fill(tables+sqliteTriggers)); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -29,14 +29,26 @@ func (c sqliteConn) query(ctx context.Context, each func(scanner) error, stateme
 	return rows.Err()
 }
 
+func (c sqliteConn) transact(ctx context.Context, statements []string, args ...any) error {
+	return c.inTransaction(ctx, (*sql.Tx).Commit, statements, args)
+}
+
 func (c sqliteConn) rehearse(ctx context.Context, statement string, args ...any) error {
+	return c.inTransaction(ctx, (*sql.Tx).Rollback, []string{statement}, args)
+}
+
+func (c sqliteConn) inTransaction(ctx context.Context, end func(*sql.Tx) error, statements []string, args []any) error {
 	tx, err := c.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // it fails only if the transaction has already ended
-	_, err = tx.ExecContext(ctx, statement, args...)
-	return err
+	for _, statement := range statements {
+		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
+			return err
+		}
+	}
+	return end(tx)
 }
 
 func (c sqliteConn) close() error { return c.db.Close() }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,9 +17,10 @@ import (
 type SubmitOption func(*submission) error
 
 type submission struct {
-	name string
+	function string // the hash of its name
 	task
-	opts river.InsertOpts
+	metadata metadata
+	opts     river.InsertOpts
 }
 
 // Key makes all submissions of one function with that key one task, for as long as it is kept, however it
@@ -30,13 +32,13 @@ func Key(key string) SubmitOption {
 		if key == "" {
 			return invalid("the key is empty, and all callers who have none would share one task; leave out Key")
 		}
-		s.Key = hash(hash(s.name) + key)
+		s.Key = hash(s.function + key)
 		s.opts.UniqueOpts = river.UniqueOpts{ByArgs: true, ByState: rivertype.JobStates()}
 		return nil
 	}
 }
 
-// At keeps a task from starting before t. Workers look for such tasks once a second.
+// At keeps a task from starting before t. Workers look for such tasks twice a second.
 func At(t time.Time) SubmitOption {
 	return func(s *submission) error {
 		if t.UTC().Year() > 9999 {
@@ -46,6 +48,18 @@ func At(t time.Time) SubmitOption {
 		if t.After(time.Now()) {
 			s.opts.ScheduledAt = t.UTC().Add(time.Millisecond) // SQLite keeps only milliseconds
 		}
+		return nil
+	}
+}
+
+// Priority orders the waiting tasks of one function. It is from 1, the default,
+// to 4, and a lower number starts first. Any other gives [executor.ErrInvalid].
+func Priority(p int) SubmitOption {
+	return func(s *submission) error {
+		if p < 1 || p > 4 {
+			return invalid("the priority is %d; it must be from 1 to 4", p)
+		}
+		s.opts.Priority = p
 		return nil
 	}
 }
@@ -76,7 +90,7 @@ func (f *Func[In, Out]) submit(ctx context.Context, c *Client, in []In, opts []S
 		return nil, err
 	}
 	defer done()
-	jobs, err := f.jobs(in, opts)
+	jobs, err := f.jobs(ctx, in, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,13 +98,9 @@ func (f *Func[In, Out]) submit(ctx context.Context, c *Client, in []In, opts []S
 	if len(jobs) == 0 {
 		return futures, nil
 	}
-	results, err := c.db.insert(ctx, jobs)
+	ids, existed, err := c.db.insert(ctx, jobs)
 	if err != nil {
 		return nil, failure(ctx, "storing a task", err)
-	}
-	ids, err := idsOf(jobs, results)
-	if err != nil {
-		return nil, err
 	}
 	for i, id := range ids {
 		p := newPromise[Out](c, id)
@@ -98,7 +108,7 @@ func (f *Func[In, Out]) submit(ctx context.Context, c *Client, in []In, opts []S
 		watch(c.watcher, id, p)
 	}
 	process.awaits(ctx, ids...)
-	if results[0].UniqueSkippedAsDuplicate { // it may have ended long ago
+	if existed { // it may have ended long ago
 		c.watcher.hint(ids[0].job())
 	}
 	return futures, nil
@@ -118,11 +128,11 @@ func (f *Func[In, Out]) SubmitTx(ctx context.Context, c *Client, tx pgx.Tx, in I
 	case tx == nil:
 		return "", invalid("the transaction is nil")
 	}
-	jobs, err := f.jobs([]In{in}, opts)
+	jobs, err := f.jobs(ctx, []In{in}, opts...)
 	if err != nil {
 		return "", err
 	}
-	results, err := c.db.insertTx(ctx, tx, jobs[0])
+	results, err := c.db.insertTx(ctx, tx, jobs[0].params())
 	if err != nil {
 		return "", failure(ctx, "storing a task", err)
 	}
@@ -134,15 +144,11 @@ func (f *Func[In, Out]) SubmitTx(ctx context.Context, c *Client, tx pgx.Tx, in I
 }
 
 // jobs returns a job for each input.
-func (f *Func[In, Out]) jobs(in []In, opts []SubmitOption) (jobs []river.InsertManyParams, err error) {
+func (f *Func[In, Out]) jobs(ctx context.Context, in []In, opts ...SubmitOption) (jobs []submission, err error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	common := submission{
-		f.name,
-		task{Version: version, Timeout: f.timeout, Function: fmt.Sprintf("%.200q", f.name)},
-		river.InsertOpts{Queue: f.queue, MaxAttempts: maxAttempts},
-	}
+	common := newSubmission(ctx, f.hash, task{Timeout: f.timeout, Function: strconv.Quote(f.name)})
 	for i, opt := range opts {
 		if opt == nil {
 			return nil, invalid("option %d is nil", i)
@@ -165,21 +171,60 @@ func (f *Func[In, Out]) jobs(in []In, opts []SubmitOption) (jobs []river.InsertM
 		if size > maxBatchBytes {
 			return nil, invalid("the first %d inputs are over the limit of 256 MiB together; submit fewer at a time", i+1)
 		}
-		s.opts.Metadata = []byte(`{"nonce":"` + rand.Text() + `"}`)
-		jobs = append(jobs, river.InsertManyParams{Args: s.task, InsertOpts: &s.opts})
+		s.metadata.Nonce = rand.Text()
+		jobs = append(jobs, s)
 	}
 	return jobs, nil
 }
 
+// newSubmission returns a submission of t in today's format, with the trace of ctx. It has no nonce yet.
+func newSubmission(ctx context.Context, function string, t task) submission {
+	t.Version, t.Trace = version, traceOf(ctx)
+	return submission{function: function, task: t, opts: river.InsertOpts{Queue: queueOf(version, function), MaxAttempts: maxAttempts}}
+}
+
+func (s submission) params() river.InsertManyParams {
+	s.opts.Metadata = []byte(asJSON(s.metadata))
+	return river.InsertManyParams{Args: s.task, InsertOpts: &s.opts}
+}
+
+// asRows returns jobs that have no options, for a statement of ours that inserts them.
+func asRows(jobs ...submission) string {
+	type row struct {
+		Queue    string   `json:"queue"`
+		Args     task     `json:"args"`
+		Metadata metadata `json:"metadata"`
+	}
+	rows := make([]row, len(jobs))
+	for i, s := range jobs {
+		rows[i] = row{s.opts.Queue, s.task, s.metadata}
+	}
+	return asJSON(rows)
+}
+
+// insert stores jobs, and reports whether the first has a key whose task existed.
+func (db *database) insert(ctx context.Context, jobs []submission) (ids []ID, existed bool, err error) {
+	params := make([]river.InsertManyParams, len(jobs))
+	for i, s := range jobs {
+		params[i] = s.params()
+	}
+	var results []*rivertype.JobInsertResult
+	err = db.untilFree(ctx, func() error {
+		results, err = db.river.InsertMany(ctx, params)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	ids, err = idsOf(jobs, results)
+	return ids, results[0].UniqueSkippedAsDuplicate, err
+}
+
 // idsOf returns the ID of each job. SQLite promises no order for inserted rows, so several are told apart by nonce.
-func idsOf(jobs []river.InsertManyParams, results []*rivertype.JobInsertResult) ([]ID, error) {
+func idsOf(jobs []submission, results []*rivertype.JobInsertResult) ([]ID, error) {
 	places := map[string]int{}
-	for i, job := range jobs {
-		var m metadata
-		if err := json.Unmarshal(job.InsertOpts.Metadata, &m); err != nil {
-			return nil, err
-		}
-		places[m.Nonce] = i
+	for i, s := range jobs {
+		places[s.metadata.Nonce] = i
 	}
 	ids := make([]ID, len(jobs))
 	for _, r := range results {

@@ -10,6 +10,8 @@ import (
 	"time"
 	"weak"
 
+	"github.com/riverqueue/river/rivertype"
+
 	"github.com/executor/executor/internal/observe"
 	"github.com/executor/executor/internal/shrink"
 )
@@ -24,6 +26,7 @@ type watcher struct {
 	mu       sync.Mutex
 	closed   bool
 	waiters  shrink.Map[int64, []*waiter] // by job
+	parents  shrink.Map[int64, bool]      // those of the jobs that have been seen waiting for steps
 	newest   []int64                      // the last few jobs added, at lastAdd and before
 	lastAdd  time.Time
 	hints    map[int64]bool
@@ -34,6 +37,7 @@ type watcher struct {
 // collected, and then no longer polled for.
 type waiter struct {
 	id      ID
+	job     int64
 	promise func() anyPromise // nil once it has been collected
 	pinned  anyPromise        // set once there is an observer who may not hold the future
 	cleanup runtime.Cleanup
@@ -47,8 +51,9 @@ type anyPromise interface {
 }
 
 const (
-	maxRead   = 5000 // jobs in one query
-	maxNewest = 32
+	maxRead    = 5000 // jobs in one query
+	maxNewest  = 32
+	parentCost = 16 // a parent may sleep for months, so it is polled for this many times less often
 )
 
 func newWatcher(c *Client) *watcher {
@@ -63,7 +68,7 @@ func newWatcher(c *Client) *watcher {
 // watch has w end a future that has not yet been shared. The caller is using the client.
 func watch[T any](w *watcher, id ID, p promise[T]) {
 	ref := weak.Make(p.Promise)
-	f := &waiter{id: id, promise: func() anyPromise {
+	f := &waiter{id: id, job: id.job(), promise: func() anyPromise {
 		if p := ref.Value(); p != nil {
 			return promise[T]{p}
 		}
@@ -84,7 +89,7 @@ func (w *watcher) add(f *waiter) bool {
 	if w.closed {
 		return false
 	}
-	job := f.id.job()
+	job := f.job
 	f.index = len(w.waiters.Get(job))
 	w.waiters.Set(job, append(w.waiters.Get(job), f))
 	w.newest, w.lastAdd = append(w.newest[max(len(w.newest)-maxNewest+1, 0):], job), time.Now()
@@ -103,12 +108,13 @@ func (w *watcher) forget(f *waiter) {
 	f.cleanup.Stop() // or the cleanup would keep a pinned promise for ever
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	job := f.id.job()
+	job := f.job
 	all := w.waiters.Get(job)
 	switch last := len(all) - 1; {
 	case f.index > last || all[f.index] != f: // it has been removed already
 	case last == 0:
 		w.waiters.Delete(job)
+		w.parents.Delete(job)
 	default:
 		all[last].index = f.index
 		all[f.index], all[last] = all[last], nil
@@ -159,10 +165,10 @@ func (w *watcher) run() {
 		}
 	}()
 	var (
-		limit     patience
-		trouble   = complaint{log: w.log, message: "results cannot be read; futures go on waiting"}
-		poll      <-chan time.Time // nil while there is nothing to poll for
-		polledAll time.Time
+		limit   patience
+		trouble = complaint{log: w.log, message: "results cannot be read; futures go on waiting"}
+		poll    <-chan time.Time // nil while there is nothing to poll for
+		polled  polls
 	)
 	for {
 		if poll == nil && !w.isIdle() {
@@ -177,7 +183,7 @@ func (w *watcher) run() {
 		case <-poll:
 			poll = nil
 			w.cancelAgain()
-			jobs = w.toPoll(&polledAll)
+			jobs = w.toPoll(&polled)
 		}
 		if len(jobs) == 0 {
 			continue
@@ -209,16 +215,28 @@ func (w *watcher) takeHints() []int64 {
 	return jobs
 }
 
+// polls is when all jobs were last polled for, without the parents and with them.
+type polls struct{ others, parents time.Time }
+
 // toPoll returns all the jobs that have a future, if their number allows that
 // so soon after last, which it then sets. Otherwise it returns the newest, so
 // that a short task's round trip does not grow with the futures that wait.
-func (w *watcher) toPoll(last *time.Time) (jobs []int64) {
+func (w *watcher) toPoll(last *polls) (jobs []int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if time.Since(*last) >= w.db.pollEvery+time.Duration(w.waiters.Len())*w.db.pollEach {
-		*last = time.Now()
+	isDue := func(since time.Time, cost int) bool {
+		return time.Since(since) >= w.db.pollEvery+time.Duration(cost)*w.db.pollEach
+	}
+	if parents := w.parents.Len(); isDue(last.others, w.waiters.Len()-parents/2) {
+		last.others = time.Now()
+		withParents := isDue(last.parents, parents*parentCost)
+		if withParents {
+			last.parents = last.others
+		}
 		for all := range w.waiters.Values {
-			jobs = append(jobs, all[0].id.job())
+			if job := all[0].job; withParents || !w.parents.Get(job) {
+				jobs = append(jobs, job)
+			}
 		}
 	} else if time.Since(w.lastAdd) < time.Second {
 		jobs = slices.DeleteFunc(slices.Clone(w.newest), func(job int64) bool { return w.waiters.Get(job) == nil })
@@ -230,12 +248,12 @@ func (w *watcher) toPoll(last *time.Time) (jobs []int64) {
 // those that it has stored. The watcher's own goroutine cannot, if it is in a
 // callback that has called Close. Futures that it misses get ErrClosed.
 func (w *watcher) lookUntil(drained context.Context) {
-	for polledAll := time.Now(); pause(drained, retryTime); {
-		_ = w.look(drained, new(patience), w.toPoll(&polledAll))
+	for polled := (polls{time.Now(), time.Now()}); pause(drained, retryTime); {
+		_ = w.look(drained, new(patience), w.toPoll(&polled))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = w.look(ctx, new(patience), w.toPoll(new(time.Time)))
+	_ = w.look(ctx, new(patience), w.toPoll(new(polls)))
 }
 
 // look reads jobs, and tells their futures.
@@ -266,6 +284,9 @@ func (w *watcher) look(ctx context.Context, limit *patience, jobs []int64) error
 func (w *watcher) tell(r row) {
 	w.mu.Lock()
 	waiters := slices.Clone(w.waiters.Get(r.job))
+	if r.state == rivertype.JobStatePending && len(waiters) > 0 {
+		w.parents.Set(r.job, true)
+	}
 	w.mu.Unlock()
 	for _, f := range waiters {
 		if p := f.promise(); p != nil {

@@ -2,6 +2,7 @@ package riverexecutor
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"runtime"
 
@@ -11,13 +12,54 @@ import (
 // A change moves a claimed job to a state. It is made only if the job is still
 // running under the same claim, so it is safe to repeat.
 //
-// If the job has been asked to cancel, it ends instead: a completed one has the
-// outcome canceled, and any other is cancelled.
+// If the job has been asked to cancel, it ends instead, as canceled.
 type change struct {
 	ticket
 	State    rivertype.JobState `json:"new_state"`
 	Attempts int                `json:"attempts"`
-	Patch    map[string]outcome `json:"patch,omitempty"` // is added to the metadata
+	Starts   bool               `json:"starts,omitempty"`  // the function is about to start, so the change is not made if that is paused
+	Delay    float64            `json:"delay_s,omitempty"` // until a job that is scheduled or retryable is due
+	Queue    string             `json:"new_queue,omitempty"`
+	Patch    patch              `json:"patch,omitzero"`
+
+	// InVersion1 says that a job with an output is completed, even if it is canceled.
+	InVersion1 bool `json:"in_version_1,omitempty"`
+}
+
+// A patch is added to a job's metadata.
+type patch struct {
+	metadata
+	undecodedKey string
+}
+
+// MarshalJSON implements json.Marshaler.
+func (p patch) MarshalJSON() ([]byte, error) {
+	if p.undecodedKey != "" {
+		return json.Marshal(map[string]any{p.undecodedKey: outcome{Kind: unfit}, "waits_for": forDecoder})
+	}
+	return json.Marshal(p.metadata)
+}
+
+// end makes c end the job with o. A submitter of version 1 would take any job that
+// is discarded for one whose worker was lost.
+func (c *change) end(o outcome) {
+	c.Patch.Output = &o
+	switch {
+	case c.InVersion1, o.Kind == succeeded:
+		c.State = rivertype.JobStateCompleted
+	case o.Kind == canceled:
+		c.State = rivertype.JobStateCancelled
+	default:
+		c.State = rivertype.JobStateDiscarded
+	}
+}
+
+// size is how large c's result is.
+func (c *change) size() int {
+	if c.Patch.Output == nil {
+		return 0
+	}
+	return len(c.Patch.Output.Value)
 }
 
 // stateLocked stands for the state of a job that another transaction has locked.
@@ -25,7 +67,7 @@ const stateLocked rivertype.JobState = "locked"
 
 // change makes changes, and returns the new state for each claim that is current.
 func (db *database) change(ctx context.Context, changes ...change) (map[ticket]rivertype.JobState, error) {
-	made, err := query(ctx, db, db.writes, func(c *change) []any { return []any{&c.Job, &c.Claim, &c.State} }, db.changeSQL, list(changes))
+	made, err := query(ctx, db, db.writes, func(c *change) []any { return []any{&c.Job, &c.Claim, &c.State} }, db.changeSQL, asJSON(changes))
 	states := make(map[ticket]rivertype.JobState, len(made))
 	for _, c := range made {
 		states[c.ticket] = c.State
@@ -76,11 +118,11 @@ func (w *worker) writeAll() {
 }
 
 func (w *worker) gather(first *write) []*write {
-	batch, size := []*write{first}, len(first.Patch["output"].Value)
+	batch, size := []*write{first}, first.size()
 	for len(batch) < maxBatch && size < maxPayload {
 		select {
 		case next := <-w.writes:
-			batch, size = append(batch, next), size+len(next.Patch["output"].Value)
+			batch, size = append(batch, next), size+next.size()
 		default:
 			return batch
 		}
@@ -104,7 +146,7 @@ func (w *worker) writeBatch(ctx context.Context, batch []*write) error {
 			return first
 		}
 		return second
-	case fault == refused && changes[0].State == rivertype.JobStateCompleted:
+	case fault == refused && changes[0].Patch.Output != nil:
 		states, err = w.db.completeOrFail(ctx, changes[0], err)
 	}
 	for _, pending := range batch {
@@ -123,9 +165,9 @@ func (w *worker) writeBatch(ctx context.Context, batch []*write) error {
 // A database that refuses everything for a while must fail no task.
 func (db *database) completeOrFail(ctx context.Context, c change, refusal error) (map[ticket]rivertype.JobState, error) {
 	failure := c
-	failure.Patch = map[string]outcome{"output": withMessage(unfit, fmt.Sprint("the database refused to store the result: ", refusal))}
+	failure.end(withMessage(unfit, fmt.Sprint("the database refused to store the result: ", refusal)))
 
-	rehearse := func() error { return db.writes.rehearse(ctx, db.changeSQL, list([]change{failure})) }
+	rehearse := func() error { return db.writes.rehearse(ctx, db.changeSQL, asJSON([]change{failure})) }
 	if err := db.untilFree(ctx, rehearse); err != nil {
 		return nil, err
 	}

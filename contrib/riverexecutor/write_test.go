@@ -15,10 +15,10 @@ import (
 	"github.com/executor/executor/contrib/riverexecutor"
 )
 
-// refuse has the database refuse to complete the jobs whose output meets a
+// refuse has the database refuse to end the jobs whose output meets a
 // condition, with a PostgreSQL error code, until allow is called.
 func (r *rig) refuse(condition, code string) (allow func()) {
-	when := ` BEFORE UPDATE ON river_job FOR EACH ROW WHEN (NEW.state = 'completed' AND NEW.metadata -> 'output' ->> ` + condition + `) `
+	when := ` BEFORE UPDATE ON river_job FOR EACH ROW WHEN (NEW.finalized_at IS NOT NULL AND NEW.metadata -> 'output' ->> ` + condition + `) `
 	if !r.isPostgres() {
 		r.exec(`CREATE TRIGGER refuse` + when + `BEGIN SELECT RAISE(ABORT, 'not here'); END`)
 		return func() { r.exec("DROP TRIGGER refuse") }

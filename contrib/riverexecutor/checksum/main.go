@@ -2,35 +2,33 @@
 //
 //	go run -C contrib/riverexecutor ./checksum [-db FILE_OR_URL] "$PWD"
 //
-// A worker may be killed, or the whole run interrupted and started again. A file that has been hashed, and
-// whose size and time are the same, is not hashed again.
+// Each folder is a task, with a step that hashes its files. A worker may be killed, or the whole
+// run killed and started again. A folder whose files have the same sizes and times is not hashed again.
+//
+// In place of a directory, it takes an operator's command, also while a run is going on:
+//
+//	status       counts the tasks
+//	failed       lists the folders that could not be hashed
+//	resubmit ID  hashes one of those again, and prints its sums
+//	pause        starts no more files, in any process
+//	resume       undoes pause
 package main
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"io/fs"
 	"iter"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/executor/executor"
 	"github.com/executor/executor/contrib/riverexecutor"
 )
-
-// workerVariable gives a worker its database. An argument would show a password to everybody on the machine.
-const workerVariable = "CHECKSUM_WORKER_DATABASE"
 
 func main() {
 	log.SetFlags(0)
@@ -42,10 +40,10 @@ func main() {
 	switch worksOn := os.Getenv(workerVariable); {
 	case worksOn != "":
 		err = work(ctx, worksOn)
-	case flag.NArg() != 1:
-		err = errors.New("usage: checksum [-db FILE_OR_URL] DIR")
+	case flag.Arg(0) == "resubmit" && flag.NArg() == 2, flag.Arg(0) != "resubmit" && flag.NArg() == 1:
+		err = run(ctx, *database, flag.Args())
 	default:
-		err = run(ctx, *database, flag.Arg(0))
+		err = errors.New("usage: checksum [-db FILE_OR_URL] DIR | status | failed | resubmit ID | pause | resume")
 	}
 	stop()
 	if err != nil {
@@ -53,63 +51,7 @@ func main() {
 	}
 }
 
-// hasher returns the function, with a time-out for a file of that size. The path is bytes, since it may not be UTF-8.
-func hasher(size int64) *riverexecutor.Func[[]byte, []byte] {
-	return riverexecutor.Define("sha256", hash, riverexecutor.Timeout(time.Minute+time.Duration(size>>20)*time.Second))
-}
-
-func hash(ctx context.Context, path []byte) ([]byte, error) {
-	file, err := os.Open(string(path))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { file.Close() })()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return sum.Sum(nil), err
-}
-
-// work is a worker process. It drains at Ctrl-C, or when its standard input ends, as that does with its parent.
-func work(ctx context.Context, database string) error {
-	client, err := riverexecutor.Open(context.WithoutCancel(ctx), database)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithCancel(ctx)
-	go func() { _, _ = io.Copy(io.Discard, os.Stdin); cancel() }()
-	pool := executor.NewFixedPool(4)
-	defer pool.Close()
-	err = client.Serve(ctx, pool, 4, hasher(0))
-	log.Printf("worker %d hashed %d files", os.Getpid(), pool.Stats().Succeeded)
-	return err
-}
-
-// keepWorker runs a worker until ctx ends, and replaces one that is killed.
-func keepWorker(ctx context.Context, database string) error {
-	self, err := os.Executable()
-	for err == nil && ctx.Err() == nil {
-		cmd := exec.CommandContext(ctx, self)
-		cmd.Env, cmd.Stderr = append(os.Environ(), workerVariable+"="+database), os.Stderr
-		var stdin io.Closer
-		stdin, err = cmd.StdinPipe()
-		if err == nil {
-			cmd.Cancel = stdin.Close
-			err = cmd.Start()
-		}
-		if err != nil {
-			break
-		}
-		log.Printf("worker %d started", cmd.Process.Pid)
-		if err := cmd.Wait(); cmd.ProcessState.ExitCode() > 0 {
-			return fmt.Errorf("a worker failed: %w", err)
-		}
-	}
-	return err
-}
-
-func run(ctx context.Context, database, dir string) error {
+func run(ctx context.Context, database string, args []string) error {
 	if database == "" {
 		cache, err := os.UserCacheDir()
 		if err == nil {
@@ -126,15 +68,41 @@ func run(ctx context.Context, database, dir string) error {
 	}
 	defer client.Close()
 
-	ctx, fail := context.WithCancelCause(ctx)
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	defer fail(nil)
-	for range 2 {
-		workers.Go(func() { fail(keepWorker(ctx, database)) })
+	switch args[0] {
+	case "status":
+		return printStatus(ctx, client)
+	case "failed":
+		return printFailed(ctx, client)
+	case "pause":
+		return client.Pause(ctx, hasherName)
+	case "resume":
+		return client.Resume(ctx, hasherName)
 	}
+	return withWorkers(ctx, database, func(ctx context.Context) error {
+		if err := warnIfPaused(ctx, client); err != nil {
+			return err
+		}
+		if args[0] == "resubmit" {
+			return resubmit(ctx, client, riverexecutor.ID(args[1]))
+		}
+		return printTree(ctx, client, args[0])
+	})
+}
 
+// A batch is files of one folder, and their task.
+type batch struct {
+	sources []source
+	sums    *riverexecutor.Future[[]sum]
+}
+
+// maxBatch keeps a task's input and result far below their limit.
+const maxBatch = 1000
+
+// printTree prints the sum of each file under dir, by name.
+func printTree(ctx context.Context, client *riverexecutor.Client, dir string) error {
 	var files []file
+	var batches []*batch
+	latest := map[string]*batch{} // for each folder
 	unread := 0
 	for f, err := range walk(dir) {
 		if err != nil {
@@ -142,26 +110,50 @@ func run(ctx context.Context, database, dir string) error {
 			unread++
 			continue
 		}
-		key := fmt.Sprintf("%q %d %d %v", f.absolute, f.Size(), f.ModTime().UnixNano(), f.Mode())
-		f.sum, err = hasher(f.Size()).Submit(ctx, client, []byte(f.absolute), riverexecutor.Key(key))
-		if err != nil {
-			return cmp.Or(context.Cause(ctx), err)
+		folder := filepath.Dir(f.absolute)
+		if b := latest[folder]; b == nil || len(b.sources) == maxBatch {
+			latest[folder] = new(batch)
+			batches = append(batches, latest[folder])
 		}
+		f.batch, f.index = latest[folder], len(latest[folder].sources)
+		f.batch.sources = append(f.batch.sources, source{[]byte(f.absolute), f.Size(), f.ModTime().UnixNano(), f.Mode()})
 		files = append(files, f)
 	}
-	for _, f := range files {
-		switch sum, err := f.sum.Get(ctx); {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil:
-			log.Printf("%q: %v", f.path, err)
-			unread++
-		default:
-			fmt.Println(line(sum, f.path))
+	for _, b := range batches {
+		var err error
+		b.sums, err = hashFolder.Submit(ctx, client, b.sources, riverexecutor.Key(fmt.Sprint(b.sources)))
+		if err != nil {
+			return err
 		}
 	}
-	if unread > 0 {
-		return fmt.Errorf("%d could not be read", unread)
+	for _, f := range files {
+		s := sum{}
+		switch sums, err := f.batch.sums.Get(ctx); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			s.Err = fmt.Sprintf("%v; to try again, run: checksum resubmit %s", err, f.batch.sums.ID)
+		default:
+			s = sums[f.index]
+		}
+		unread += s.print(f.path)
+	}
+	return errUnread(unread)
+}
+
+// print prints the sum, or else its error, and returns the number of errors.
+func (s sum) print(path string) int {
+	if s.Err != "" {
+		log.Printf("%q: %s", path, s.Err)
+		return 1
+	}
+	fmt.Println(line(s.Sum, path))
+	return 0
+}
+
+func errUnread(n int) error {
+	if n > 0 {
+		return fmt.Errorf("%d could not be read", n)
 	}
 	return nil
 }
@@ -169,7 +161,8 @@ func run(ctx context.Context, database, dir string) error {
 type file struct {
 	fs.FileInfo
 	path, absolute string // the first begins as it was typed
-	sum            *riverexecutor.Future[[]byte]
+	batch          *batch
+	index          int
 }
 
 // walk yields the regular files under dir, by name.

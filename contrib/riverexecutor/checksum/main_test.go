@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -32,19 +33,29 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// program returns a command that runs the program in dir.
+func program(t *testing.T, dir string, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), self, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "BE_CHECKSUM=1", "HOME="+dir, "XDG_CACHE_HOME=")
+	return cmd
+}
+
 // checksum runs the program on ./tree in dir, and calls during with its process and its first worker's.
 // It returns the output, and how many files the workers that lived said they had hashed.
 func checksum(t *testing.T, dir string, flags []string, during func(program, worker int)) (out string, hashed int, err error) {
-	self, err := os.Executable()
-	require.NoError(t, err)
 	var stdout strings.Builder
-	cmd := exec.CommandContext(t.Context(), self, append(flags, "./tree")...)
-	cmd.Dir, cmd.Stdout, cmd.Env = dir, &stdout, append(os.Environ(), "BE_CHECKSUM=1", "HOME="+dir, "XDG_CACHE_HOME=")
+	cmd := program(t, dir, append(flags, "./tree")...)
+	cmd.Stdout = &stdout
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, errors.Join(err, cmd.Start()))
 	lines, worker := bufio.NewReader(stderr), 0
-	_, err = fmt.Fscanf(lines, "checksum: worker %d started\n", &worker)
-	require.NoError(t, err)
+	for worker == 0 {
+		line, err := lines.ReadString('\n')
+		require.NoError(t, err)
+		_, _ = fmt.Sscanf(line, "checksum: worker %d started", &worker) // another line may come first
+	}
 	during(cmd.Process.Pid, worker)
 	log, _ := io.ReadAll(lines)
 	t.Logf("%s", log)
@@ -94,7 +105,7 @@ func TestItPrintsWhatSha256sumDoesAndDoesNothingTwice(t *testing.T) {
 				add(fmt.Sprintf("%03d \\\né", i))
 			}
 
-			_, first, _ := checksum(t, dir, flags, func(program, _ int) { time.Sleep(300 * time.Millisecond); _ = syscall.Kill(program, syscall.SIGINT) })
+			_, first, _ := checksum(t, dir, flags, func(program, _ int) { time.Sleep(300 * time.Millisecond); _ = syscall.Kill(program, syscall.SIGKILL) })
 			out, rest, err := checksum(t, dir, flags, func(int, int) {})
 			require.NoError(t, err)
 			assert.Equal(t, want(), out)
@@ -107,4 +118,31 @@ func TestItPrintsWhatSha256sumDoesAndDoesNothingTwice(t *testing.T) {
 			assert.LessOrEqual(t, hashed, 1)
 		})
 	}
+}
+
+func TestAnOperatorPausesHashingAndResubmitsAFolderThatFailed(t *testing.T) {
+	dir := t.TempDir()
+	command := func(args ...string) string {
+		out, err := program(t, dir, args...).Output()
+		require.NoError(t, err)
+		return string(out)
+	}
+	path := filepath.Join(dir, "tree", "empty")
+	require.NoError(t, errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)))
+
+	command("pause")
+	_, _, err := checksum(t, dir, nil, func(int, int) {
+		for !regexp.MustCompile(`"sha256 of a file" +true +1 `).MatchString(command("status")) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		require.NoError(t, errors.Join(os.Remove(path), os.Mkdir(path, 0o700))) // so that each read fails
+		command("resume")
+	})
+	require.Error(t, err)
+
+	id, reason, _ := strings.Cut(command("failed"), " ")
+	assert.Contains(t, reason, "is a directory")
+	require.NoError(t, errors.Join(os.Remove(path), os.WriteFile(path, nil, 0o600)))
+	assert.Regexp(t, fmt.Sprintf(`^%x  /.*/tree/empty\n$`, sha256.Sum256(nil)), command("resubmit", id))
+	assert.Error(t, program(t, dir, "resubmit", "1-unknown").Run())
 }

@@ -31,7 +31,7 @@ func race(commit, dir string, engines []engine) {
 	dir = must(os.MkdirTemp(dir, ""))
 	programs := []string{must(os.Executable()), filepath.Join(dir, "bench")}
 	check(checkout.Export(commit, dir, folder, "internal/checkout"))
-	check(checkout.Build(programs[1], filepath.Join(dir, folder)))
+	check(checkout.Build(programs[1], filepath.Join(dir, folder), "main.go", "idle.go", "race.go"))
 	fmt.Printf("| Engine | n | Pool | Round trip: now, %s, and the lead | Tasks a second: likewise |\n|---|--:|--:|--:|--:|\n", commit)
 	for i, e := range engines {
 		for _, s := range shapes {

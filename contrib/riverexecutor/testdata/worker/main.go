@@ -26,13 +26,18 @@ func main() {
 		time.Sleep(20 * time.Millisecond)
 		return fmt.Sprint(s, "/", rand.Uint64(), " released"), nil
 	})
-	// relay has this release submit a task and read its result.
-	relay := riverexecutor.Define("relay", func(ctx context.Context, s string) (string, error) {
-		f, err := riverexecutor.Define[string, string]("echo", nil).Submit(ctx, c, s)
-		if err != nil {
-			return "", err
+	// relay has this release submit tasks, whose function is named last, and read their results or errors.
+	relay := riverexecutor.Define("relay", func(ctx context.Context, in []string) (results []string, err error) {
+		last := len(in) - 1
+		futures, err := riverexecutor.Define[string, string](in[last], nil).SubmitAll(ctx, c, in[:last])
+		for _, f := range futures {
+			v, err := f.Get(ctx)
+			if err != nil {
+				v = err.Error()
+			}
+			results = append(results, v)
 		}
-		return f.Get(ctx)
+		return results, err
 	})
 	acts := riverexecutor.Define("acts", func(context.Context, string) (string, error) { os.Exit(3); return "", nil })
 	if err := c.Serve(ctx, executor.NewCachedPool(), 8, stamp, relay, acts); err != nil {
