@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/monitor"
 )
 
 // A full lane turns a submitter away, or makes it wait. Each lane has a line of
@@ -82,6 +83,7 @@ func (l *lane) awaitRoomLocked(t Task) error {
 	ctx, refusals, s := t.Context(), m.refusals, &submitter{job: t.job, called: make(chan struct{}, 1)}
 	l.joinLineLocked(s)
 	m.Blocked++
+	defer l.recordBlockedLocked(t)()
 	var done chan struct{}
 	if t.job.is(tied) {
 		t.job.mu.Lock()
@@ -132,6 +134,7 @@ func (l *lane) awaitRoomLocked(t Task) error {
 func (l *lane) rejectLocked(j *job) error {
 	m := l.limits
 	m.Rejected++
+	monitorOf(l.lastPool.Load()).Add(monitor.Counts{Rejected: 1})
 	if l.pool != nil {
 		l.pool.totals.limited++
 	}

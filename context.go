@@ -7,6 +7,8 @@ import (
 	"runtime/pprof"
 	"sync/atomic"
 	"time"
+
+	"github.com/executor/executor/internal/monitor"
 )
 
 // An env is where a function runs. Each runner has its own.
@@ -162,6 +164,9 @@ var labelled = pprof.WithLabels(context.Background(), pprof.Labels())
 func (r *taskContext) value(values context.Context, key any) any {
 	if key == (taskKey{}) {
 		return r
+	}
+	if key == (monitor.PoolKey{}) && r.pool() != nil {
+		return monitored{r.pool()}
 	}
 	if labelled.Value(key) == nil {
 		return values.Value(key)

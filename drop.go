@@ -10,7 +10,7 @@ func (p *Pool) dropLocked(j *job, count outcome, err error, how ending) {
 
 // claimLocked is dropLocked for a caller that will settle the job itself.
 func (p *Pool) claimLocked(j *job, count outcome, err error, how ending) {
-	p.totals.ends[count]++
+	p.countUnrunLocked(count)
 	j.abandon(err, how|hooked|freed)
 	j.links.noteLocked(withdrawn, p)
 }

@@ -227,6 +227,8 @@ func (c *valueCall[T]) call(ctx context.Context) (err error) {
 	return err
 }
 
+func (c *valueCall[T]) function() uintptr { return entryOf(c.fn) }
+
 // done lets go of what the function captured, since the future may be kept long.
 func (c *valueCall[T]) done() { c.fn = nil }
 
@@ -237,6 +239,7 @@ type errorCall struct {
 }
 
 func (c *errorCall) call(ctx context.Context) error { return c.fn(ctx) }
+func (c *errorCall) function() uintptr              { return entryOf(c.fn) }
 func (c *errorCall) done()                          { c.fn = nil }
 
 // tie sets up a new job that ends with ctx. A nil ctx is refused afterwards.

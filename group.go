@@ -139,6 +139,8 @@ type member struct {
 
 func (m *member) call(ctx context.Context) error { return m.fn(ctx) }
 
+func (m *member) function() uintptr { return entryOf(m.fn) }
+
 func (m *member) done() {
 	m.fn = nil
 	m.errGroup.done()

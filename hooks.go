@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/monitor"
 )
 
 // Hooks are called around a pool's tasks. Each task, or repetition, gets either
@@ -61,6 +62,7 @@ type hookState struct {
 	info     TaskInfo
 	began    clock.Instant
 	contexts []context.Context // of the hooks whose BeforeRun has returned
+	record   *monitor.Runner   // nil unless the pool has a monitor
 }
 
 // beforeRun calls the BeforeRun hooks, and returns the context for the function.
@@ -76,6 +78,7 @@ func (r *runner) beforeRun(ctx context.Context) context.Context {
 		s.info = TaskInfo{Pool: p.name, Waited: s.began.Since(r.plain.since)}
 	}
 	s.info.OnCaller = r.onCaller
+	record := r.recordTask(s.began)
 	for _, hook := range p.hooks {
 		if hook.BeforeRun != nil {
 			if derived := hook.BeforeRun(ctx, s.info); derived != nil {
@@ -83,6 +86,12 @@ func (r *runner) beforeRun(ctx context.Context) context.Context {
 			}
 		}
 		s.contexts = append(s.contexts, ctx)
+	}
+	if record == nil {
+		record = r.recordTask(s.began) // the page's hook may have just started the monitor
+	}
+	if record != nil {
+		record.Call(ctx)
 	}
 	return ctx
 }
@@ -94,7 +103,11 @@ func (r *runner) afterRun() {
 	contexts := s.contexts
 	defer clear(contexts)
 	s.contexts = contexts[:0]
-	s.info.Ran = clock.Now().Since(s.began)
+	now := clock.Now()
+	s.info.Ran = now.Since(s.began)
+	if s.record != nil {
+		s.record.Return(now, r.hasFailed())
+	}
 	afterRun(r.pool.hooks, contexts, s.info, r.err)
 }
 

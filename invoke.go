@@ -76,8 +76,8 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 	futures := make([]*Future[T], 0, len(fns))
 	defer func() { abortAll(b, futures) }()
 	for i, fn := range fns {
-		c := new(valueCall[T])
-		futures = append(futures, c.init(b.ctx, func(ctx context.Context) (T, error) {
+		c := new(wrappedCall[T])
+		futures = append(futures, c.wrap(b.ctx, fn, func(ctx context.Context) (T, error) {
 			v, err := fn(ctx)
 			// The winner does the cancelling, since the caller may be running a loser.
 			if err == nil && winner.CompareAndSwap(nil, &c.Future) {

@@ -270,4 +270,6 @@ type body interface {
 	fail(error) (heard bool)
 	// done is called as the job becomes done. It lets go of the function.
 	done()
+	// function returns the address of the user's function, until the job is done.
+	function() uintptr
 }

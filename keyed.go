@@ -3,6 +3,8 @@ package executor
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"reflect"
 
 	"github.com/executor/executor/internal/shrink"
 )
@@ -105,7 +107,7 @@ func (e keyExecutor[K]) laneLocked() *lane {
 	k := e.keyed
 	l := k.lanes.Get(e.key)
 	if l == nil {
-		l = &lane{forget: e.forgetLocked}
+		l = &lane{key: e, isKnown: true}
 		l.init(&k.limits.laneSpec)
 		k.lanes.Set(e.key, l)
 	}
@@ -113,3 +115,12 @@ func (e keyExecutor[K]) laneLocked() *lane {
 }
 
 func (e keyExecutor[K]) forgetLocked() { e.keyed.lanes.Delete(e.key) }
+
+// String returns the key as text. What a pointer points to may be changing, so
+// it gives only the address.
+func (e keyExecutor[K]) String() string {
+	if key := reflect.ValueOf(e.key); key.Kind() == reflect.Pointer {
+		return fmt.Sprintf("%s(%#x)", key.Type(), key.Pointer())
+	}
+	return fmt.Sprint(e.key)
+}

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -32,7 +33,8 @@ type lane struct {
 	urgent  *urgent // nil while awaited is zero
 	backlog backlog
 	source  source       // where tasks come from after the backlog; may be nil
-	forget  func()       // if not nil, to be called once, when the lane is next idle and has nothing to remember
+	key     laneKey      // nil unless the lane is a key's; never changes
+	isKnown bool         // its Keyed has it, until it is next idle and has nothing to remember
 	blocked *blockedLine // nil while no submitter waits for room: see blocking.go
 	bucket  *bucket      // nil without a rate, and may be while it is full: see rate.go
 
@@ -75,6 +77,13 @@ type laneFinder interface {
 	check() error
 	spec() *laneSpec
 	laneLocked() *lane
+}
+
+// A laneKey is the key of a lane.
+type laneKey interface {
+	fmt.Stringer
+	// forgetLocked removes the key's lane from its Keyed.
+	forgetLocked()
 }
 
 // A source makes a lane's tasks on demand. The lane's lock is held for its methods.
@@ -401,9 +410,9 @@ func (l *lane) tidyLocked() (owes bool) {
 		return owes
 	}
 	l.busy, l.shortTil = false, 0
-	if forget := l.forget; forget != nil && l.blocked == nil && l.bucket == nil {
-		l.forget = nil
-		forget()
+	if l.isKnown && l.blocked == nil && l.bucket == nil {
+		l.isKnown = false
+		l.key.forgetLocked()
 	}
 	return false
 }

@@ -155,6 +155,8 @@ type mapItem[In, Out any] struct {
 	index int
 }
 
+func (it *mapItem[In, Out]) function() uintptr { return entryOf(it.fn) }
+
 func (it *mapItem[In, Out]) call(ctx context.Context) (err error) {
 	m, run := it.mapping, it.job.run.Load()
 	p := m.settings.pool

@@ -5,8 +5,10 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/executor/executor/internal/adaptive"
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/life"
+	"github.com/executor/executor/internal/monitor"
 )
 
 // An Option is a setting for a new pool.
@@ -36,6 +38,8 @@ type config struct {
 	setup
 	limits
 	scheduled bool
+	sizes     [2]int // an adaptive pool's min and max
+	observers []Observer
 }
 
 func set(apply func(*config)) Option {
@@ -89,12 +93,12 @@ func WithErrorHandler(handler func(context.Context, error)) Option {
 }
 
 // WithHooks adds hooks to those that the pool already has.
-func WithHooks(h Hooks) Option {
-	return set(func(c *config) {
-		if h.BeforeRun != nil || h.AfterRun != nil || h.NotRun != nil {
-			c.hooks = append(c.hooks, h)
-		}
-	})
+func WithHooks(h Hooks) Option { return set(func(c *config) { c.addHooks(h) }) }
+
+func (c *config) addHooks(h Hooks) {
+	if h.BeforeRun != nil || h.AfterRun != nil || h.NotRun != nil {
+		c.hooks = append(c.hooks, h)
+	}
 }
 
 func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
@@ -134,7 +138,15 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 	p.running = location{claimed: true, waitChans: &p.waitChans}
 	p.withPolicy.rejected = true
 	p.alarm = clock.Never
+	p.monitorHolder = monitor.Hold(monitored{p})
 	q.pool = p
+	if c.adaptive {
+		p.load.sizer = adaptive.New(c.sizes[0], c.sizes[1], &p.load.runs)
+		p.followSizerLocked()
+	}
+	if err := p.addTo(c.observers); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

@@ -29,10 +29,8 @@ import (
 func NewAdaptivePool(min, max int, opts ...Option) *Pool {
 	check(checkBounds(min, max))
 	c := config{setup: setup{adaptive: true}, limits: limits{core: min, max: min, coreTimeout: true}}
-	p := preset(c, NewLinkedQueue(1024), opts)
-	p.load.sizer = adaptive.New(min, max, &p.load.runs)
-	p.followSizerLocked()
-	return p
+	c.sizes = [2]int{min, max}
+	return preset(c, NewLinkedQueue(1024), opts)
 }
 
 func checkBounds(min, max int) error {

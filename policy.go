@@ -98,7 +98,7 @@ func (p *Pool) handOver(t Task, keepsTime bool, take func(Task) error) (err erro
 		if err != nil && held.moveTo(nil, &p.moving) {
 			p.giveToPolicyLocked(j)
 		} else {
-			p.totals.ends[rejected]++
+			p.countUnrunLocked(rejected)
 			defer p.notRun(p.hooks, t, p.errSaturated)
 		}
 		p.unlock()

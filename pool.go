@@ -9,6 +9,7 @@ import (
 
 	"github.com/executor/executor/internal/life"
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/monitor"
 )
 
 // This file admits tasks, worker.go runs and ends them, and queue.go holds them
@@ -51,6 +52,7 @@ type Pool struct {
 	reporting
 	setup
 	lifeHolder
+	monitorHolder
 
 	isFIFO   bool // the queue is first in, first out, so it can hold plain tasks
 	timed    bool // it has hooks or timers, so it notes when tasks arrive, and watches every context
@@ -72,6 +74,8 @@ type Pool struct {
 	inQueue, inNext, inLine, forToken, withPolicy, moving, running location
 
 	waitChans sync.Pool // channels for Future.Get
+
+	monitor atomic.Pointer[monitor.Monitor] // nil unless the inspect page shows the pool
 
 	_   pad
 	ctl control

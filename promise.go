@@ -168,3 +168,4 @@ func (o *promisedFuture[T]) endAndUnlock(value T, err error) bool {
 
 func (*promisedFuture[T]) call(context.Context) error { return errSpent }
 func (*promisedFuture[T]) fail(error) (heard bool)    { return true }
+func (*promisedFuture[T]) function() uintptr          { return 0 }

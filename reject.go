@@ -139,7 +139,7 @@ func (p *Pool) refuseLocked(a *arrival, err error) error {
 		p.giveToPolicyLocked(j)
 		return err
 	}
-	p.totals.ends[rejected]++
+	p.countUnrunLocked(rejected)
 	j.loosen(nil)
 	if len(p.hooks) > 0 {
 		p.pending.refused, p.pending.refusal = a.Task, err

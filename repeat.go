@@ -57,6 +57,9 @@ type repeat struct {
 	over  bool          // there is no next run,
 	end   error         // for this reason
 
+	failures int   // in a row
+	lastErr  error // of the last run that failed
+
 	stopped atomic.Bool // by Future.Stop
 }
 
@@ -102,8 +105,10 @@ func (r *repeat) fail(err error) (heard bool) {
 
 func (r *repeat) done() {
 	r.job.interrupt(endedByReturn)
-	r.fn, r.calendar = nil, nil
+	r.fn, r.calendar, r.lastErr = nil, nil, nil
 }
+
+func (r *repeat) function() uintptr { return entryOf(r.fn) }
 
 // isOrderly reports whether err is an end that somebody asked for.
 func isOrderly(err error) bool { return is(err, context.Canceled) || is(err, ErrStopped) }
@@ -115,7 +120,11 @@ func (r *repeat) afterRun(run *runner) {
 	// Whatever ends the goroutine below leaves the repetition ended with a reason.
 	r.over, r.end = true, cmp.Or(err, errAbandoned)
 	failed := err != nil && !isEndOf(ctx, err)
+	if err == nil {
+		r.failures = 0
+	}
 	if failed || run.panicked {
+		r.failures, r.lastErr = r.failures+1, err
 		p.handle(ctx.parent, err)
 		if r.stopOnError {
 			return

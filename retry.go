@@ -94,7 +94,7 @@ func (c placeless) Value(key any) any {
 // submitAndUnlock makes the next attempt.
 func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 	e, fn, own := r.exec, r.fn, &r.future.job
-	f := new(valueCall[T]).init(ctx, func(ctx context.Context) (T, error) {
+	f := new(wrappedCall[T]).wrap(ctx, fn, func(ctx context.Context) (T, error) {
 		r.mu.Lock()
 		r.startLocked()
 		r.pool = taskContextOf(ctx).pool()

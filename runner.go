@@ -11,6 +11,7 @@ import (
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/fair"
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/monitor"
 )
 
 // A runner takes a claimed task through its run. It is the one piece of code that
@@ -97,6 +98,7 @@ func (r *runner) serve(first func()) {
 // finish ends the task of a runner that is not a worker.
 func (r *runner) finish() {
 	defer func() { *r = runner{} }() // a context that the task has kept refers to r's env, and so keeps r
+	r.dropRecord()
 	if r.pool != nil {
 		r.pool.finishOnCaller(r)
 		return
@@ -249,6 +251,12 @@ func (r *runner) report() {
 // skip is perform for a task that must not start after all.
 func (r *runner) skip(count outcome, err error) {
 	r.outcome, r.panicked, r.err = count, false, err
+	if m := monitorOf(r.pool); m != nil {
+		r.recordTask(clock.Now())
+		if count == dropped { // its worker's init has failed
+			m.Add(monitor.Counts{Finished: 1, Failed: 1})
+		}
+	}
 	j := r.job.Load()
 	if j == nil {
 		j = newDetached(r.plain).job

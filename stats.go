@@ -1,5 +1,7 @@
 package executor
 
+import "github.com/executor/executor/internal/monitor"
+
 // Stats is a pool at one moment.
 //
 // The totals only grow, and they add up:
@@ -60,6 +62,14 @@ func (t *totals) count(r *runner) {
 	}
 	if r.onCaller && r.outcome <= failure {
 		t.callerRan++
+	}
+}
+
+// countUnrunLocked counts a task that has ended without starting.
+func (p *Pool) countUnrunLocked(how outcome) {
+	p.totals.ends[how]++
+	if how == rejected || how == dropped && p.ctl.state() == StateRunning {
+		p.monitor.Load().Add(monitor.Counts{Rejected: 1})
 	}
 }
 

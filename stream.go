@@ -122,6 +122,8 @@ const (
 // isDone reports whether the item, which may be nil, has its result.
 func (it *streamItem[In, Out]) isDone() bool { return it != nil && it.flags.Load()&itemIsDone != 0 }
 
+func (it *streamItem[In, Out]) function() uintptr { return entryOf(it.stream.fn) }
+
 func (it *streamItem[In, Out]) call(ctx context.Context) (err error) {
 	it.value, err = it.stream.fn(ctx, it.in)
 	return err

@@ -154,6 +154,7 @@ type detached struct {
 
 func (d *detached) call(ctx context.Context) error { d.fn(ctx); return nil }
 func (*detached) fail(error) (heard bool)          { return false }
+func (d *detached) function() uintptr              { return entryOf(d.fn) }
 func (d *detached) done()                          { d.fn = nil }
 
 func newDetached(plain plainTask) Task {

@@ -88,13 +88,16 @@ func (w *worker) loop() {
 	for {
 		switch w.step {
 		case stepPause:
+			w.recordIdle()
 			w.pause()
 		case stepInit:
 			w.step = stepReady
+			w.recordInit()
 			w.init()
 		case stepReady:
 			w.ready()
 		case stepPark:
+			w.recordIdle()
 			w.park()
 		case stepRun:
 			if w.cascade {
@@ -315,6 +318,7 @@ func (w *worker) unwind() {
 		panic(v) // from a hook or the handler: the program ends, with nothing done after it
 	}
 	defer func() {
+		w.dropRecord()
 		if w.step == stepExit {
 			w.pool.release()
 		} else {
@@ -322,6 +326,7 @@ func (w *worker) unwind() {
 		}
 	}()
 	if w.pool.init != nil {
+		w.recordInit()
 		w.cleanUp()
 	}
 }

@@ -26,6 +26,7 @@ var measurements = []struct {
 	{"Growth", growth},
 	{"Tasks that only wait", waiting},
 	{"The price of a name and of hooks", prices},
+	{"Loading the inspect page", pageLoads},
 	{"The price of measuring load", loadPrices},
 	{"The price of a wrapper", wrapperPrices},
 	{"More threads than cores", oversubscribed},
@@ -200,9 +201,9 @@ func prices() [][]string {
 		BeforeRun: func(ctx context.Context, _ executor.TaskInfo) context.Context { return ctx },
 		AfterRun:  func(context.Context, executor.TaskInfo, error) {},
 	})
-	rows := [][]string{{"ns a task, 1 producer, 64 workers", "plain", "with a name", "with empty hooks", "with the page's hooks"}, {"empty tasks"}, {"1,000 futures"}}
+	rows := [][]string{{"ns a task, 1 producer, 64 workers", "plain", "with a name", "and empty hooks", "and the page"}, {"empty tasks"}, {"1,000 futures"}}
 	for i, l := range []load{tasks(1, nothing), requests(1, 1000, false)} {
-		for _, opts := range [][]executor.Option{nil, {executor.WithName("bench")}, {hooks}, {executor.WithHooks(inspect.New().Hooks())}} {
+		for _, opts := range [][]executor.Option{nil, {executor.WithName("bench")}, {executor.WithName("bench"), hooks}, {executor.WithName("bench"), executor.WithObserver(inspect.New())}} {
 			w := onPools("", 200_000, 0, shape{workers: 64, opts: opts}, l)
 			rows[i+1] = append(rows[i+1], whole(medianTime(w.ops, w.contenders[0].run)))
 		}

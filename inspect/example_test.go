@@ -17,10 +17,7 @@ func Example() {
 	private := http.NewServeMux() // served on loopback only
 
 	page := inspect.New()
-	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithHooks(page.Hooks()))
-	if err := page.Add(pool); err != nil {
-		log.Fatal(err)
-	}
+	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithObserver(page))
 	private.Handle("/debug/executor", page)
 	defer pool.Close()
 

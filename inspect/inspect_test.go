@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,10 +41,24 @@ func bubble(t *testing.T, f func(*testing.T, rig)) {
 }
 
 func (r rig) pool(name string, n int, opts ...executor.Option) *executor.Pool {
-	p := executor.NewFixedPool(n, append(opts, executor.WithName(name), executor.WithHooks(r.Hooks()), executor.WithErrorHandler(func(context.Context, error) {}))...)
-	require.NoError(r.t, r.Add(p))
+	p := executor.NewFixedPool(n, append(append([]executor.Option{quiet}, opts...), executor.WithName(name), executor.WithObserver(r))...)
 	r.t.Cleanup(func() { p.ShutdownNow(); <-p.Done() })
 	return p
+}
+
+var quiet = executor.WithErrorHandler(func(context.Context, error) {})
+
+func (r rig) timers(n int) *executor.ScheduledPool {
+	p := executor.NewScheduledPool(n, quiet, executor.WithName("timers"), executor.WithObserver(r))
+	r.t.Cleanup(func() { p.ShutdownNow(); <-p.Done() })
+	return p
+}
+
+func (v *verdict) UnmarshalText(text []byte) error {
+	if *v = verdict(slices.Index(verdicts, string(text))); *v < 0 {
+		return fmt.Errorf("%q is no verdict", text)
+	}
+	return nil
 }
 
 func (r rig) get(method, query string, header ...string) *httptest.ResponseRecorder {
@@ -87,7 +102,7 @@ func TestTasksAreGroupedByStackOldestFirst(t *testing.T) {
 		assert.Equal(t, "chan receive (durable)", groups[1].State)
 		assert.Regexp(t, `^\S+\.waitsForMail\n\t\S+/inspect_test.go:\d+\n$`, groups[1].Frames)
 		assert.Equal(t, []task{{63, 0, false, map[string]string{"n": "1"}}, {54, 8, false, map[string]string{"n": "2"}}}, groups[1].Tasks)
-		assert.Contains(t, r.get("GET", "").Body.String(), "<tr><td>1m3s<td>0s<td><code><bdi>n</bdi>=<bdi>1</bdi></code>")
+		assert.Regexp(t, `>1m3s<td[^>]*>0s<td>.*<bdi>n</bdi>=<bdi>1</bdi>`, r.get("GET", "").Body.String())
 	})
 }
 
@@ -107,9 +122,11 @@ func TestItShowsEachOfAPoolsFiguresAsTheyMove(t *testing.T) {
 			"name": "search", "state": "running", "core": 4., "max": 4., "capacity": float64(p.Stats().Capacity), "workers": 1., "active": 1., "largest": 1.,
 			"queued": 0., "blocked": 0., "on_caller": 0., "waiting": 2., "submitted": 1., "succeeded": 0., "failed": 0., "panicked": 0.,
 			"rejected": 0., "limited": 3., "dropped": 0., "canceled": 0., "caller_ran": 0., "running": 0., "left_out": 0., "groups": []any{},
+			"verdict": "working", "reason": "It is running 1 task.", "last_minute": nil, "since_last_finish_seconds": nil, "oldest_wait_seconds": nil,
+			"waiting_tasks": 0., "waiting_groups": []any{}, "waiting_left_out": 0., "scheduled": []any{}, "scheduled_left_out": 0.,
 		}}, data.Pools)
 		html := r.get("GET", "").Body.String()
-		for _, want := range []string{"core 4, max 4", "width: 25%", "in limits<dd>2", "limited<dd>3", "lacks the page's hooks"} {
+		for _, want := range []string{"core 4, max 4", "width: 25%", "of 1 worker ", `in limits<td class="figure"><b>2<`, `limited<td class="figure"><b>3<`, "records no tasks"} {
 			assert.Contains(t, html, want)
 		}
 		p.ShutdownNow()
@@ -247,6 +264,112 @@ func TestATaskLeavesHoweverItEndsAndItsPoolWhenThatTerminates(t *testing.T) {
 	})
 }
 
+func TestATaskThatStartedBeforeItsPoolWasAddedIsShown(t *testing.T) {
+	bubble(t, func(t *testing.T, r rig) {
+		p := executor.NewFixedPool(1, executor.WithName("mail"), executor.WithHooks(r.Hooks()))
+		defer p.ShutdownNow()
+		require.NoError(t, p.Execute(bg, waitsForMail))
+		synctest.Wait()
+		require.NoError(t, r.Add(p))
+		assert.Equal(t, here+"waitsForMail", r.data().Pools[0].Groups[0].Function)
+	})
+}
+
+var gate chan struct{}
+
+func stalls() { <-gate }
+
+func TestAWorkerThatIsStuckOutsideATaskShowsItsStackAndWhatItIsIn(t *testing.T) {
+	hooks := func(h executor.Hooks) executor.Option { return executor.WithHooks(h) }
+	for name, c := range map[string]struct {
+		in     string
+		option executor.Option
+		submit func(*executor.Pool)
+	}{
+		"BeforeRun": {in: "hook", option: hooks(executor.Hooks{BeforeRun: func(context.Context, executor.TaskInfo) context.Context { stalls(); return nil }})},
+		"AfterRun":  {in: "hook", option: hooks(executor.Hooks{AfterRun: func(context.Context, executor.TaskInfo, error) { stalls() }})},
+		"handler":   {in: "error handler", option: executor.WithErrorHandler(func(context.Context, error) { stalls() })},
+		"init":      {in: "worker init", option: executor.WithWorkerInit(func(context.Context) (any, func(), error) { stalls(); return nil, nil, nil })},
+		"cleanup": {"worker cleanup", executor.WithWorkerInit(func(context.Context) (any, func(), error) { return nil, stalls, nil }), func(p *executor.Pool) {
+			p.Prestart(1)
+			go p.Close()
+		}},
+		"Future.OnDone": {"callback", quiet, func(p *executor.Pool) {
+			executor.Go(bg, p, sleeps(time.Millisecond)).OnDone(func(struct{}, error) { stalls() })
+		}},
+		"Task.OnDone": {"callback", quiet, func(p *executor.Pool) {
+			wrapper := executor.ExecutorFunc(func(t executor.Task) error { return p.ExecuteTask(t.OnDone(func(error) { stalls() })) })
+			executor.Go(bg, wrapper, sleeps(0))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r rig) {
+				gate = make(chan struct{})
+				defer close(gate)
+				p := r.pool("mail", 1, c.option)
+				if c.submit == nil {
+					require.NoError(t, p.Execute(bg, func(context.Context) { panic("no") }))
+				} else {
+					c.submit(p)
+				}
+				time.Sleep(time.Second)
+				assert.NotEqual(t, hung, r.data().Verdict)
+				time.Sleep(time.Minute)
+				data := r.data().Pools[0]
+				assert.Equal(t, hung, data.Verdict)
+				require.Len(t, data.Groups, 1)
+				assert.Equal(t, c.in, data.Groups[0].In)
+				assert.Regexp(t, `^\S+\.stalls\n`, data.Groups[0].Frames)
+				assert.Contains(t, data.Groups[0].Function, here)
+				assert.InDelta(t, 61, data.Groups[0].Tasks[0].Age, 0.01)
+			})
+		})
+	}
+}
+
+func TestABusyPoolAmongManyGoroutinesGetsNoWarning(t *testing.T) {
+	r := rig{New(), t}
+	ctx, stop := context.WithCancel(bg)
+	var others sync.WaitGroup
+	defer others.Wait()
+	defer stop()
+	for range 3000 {
+		others.Go(func() { <-ctx.Done() })
+	}
+	p := r.pool("mail", 8, executor.WithQueue(executor.NewLinkedQueue(5000)), executor.WithRejectPolicy(executor.Block))
+	keys := executor.NewKeyed[int](p, 1, 100)
+	keys.SetBlocking(true)
+	for _, e := range []executor.Executor{p, keys.For(1), keys.For(2)} {
+		others.Go(func() {
+			for ctx.Err() == nil {
+				_ = e.Execute(bg, func(context.Context) {})
+				executor.Go(bg, e, sleeps(0))
+			}
+		})
+	}
+	for range 5 {
+		var data report
+		require.NoError(t, json.Unmarshal(r.get("GET", "?format=json").Body.Bytes(), &data))
+		assert.LessOrEqual(t, data.Verdict, full, data.Pools[0].Reason)
+		for _, g := range data.Pools[0].Groups {
+			assert.Equal(t, inTask, g.In, g.Frames)
+			assert.NotEmpty(t, g.Function)
+		}
+	}
+}
+
+func TestAnIdleWorkersRecordKeepsNothingOfItsLastTask(t *testing.T) {
+	bubble(t, func(t *testing.T, r rig) {
+		type key struct{}
+		value := new([1 << 10]byte)
+		gone := weak.Make(value)
+		require.NoError(t, r.pool("mail", 1).Execute(context.WithValue(bg, key{}, value), func(context.Context) {}))
+		synctest.Wait()
+		runtime.GC()
+		assert.Nil(t, gone.Value())
+	})
+}
+
 func TestABadRequestIsToldWhatToChange(t *testing.T) {
 	r := rig{New(), t}
 	assert.Equal(t, http.StatusMethodNotAllowed, r.get("POST", "").Code)
@@ -255,6 +378,6 @@ func TestABadRequestIsToldWhatToChange(t *testing.T) {
 		assert.Equal(t, http.StatusBadRequest, w.Code)
 		assert.Contains(t, w.Body.String(), want)
 	}
-	assert.Contains(t, r.get("GET", "?refresh=7").Body.String(), `http-equiv="refresh" content="7"`)
+	assert.Contains(t, r.get("GET", "?refresh=7").Body.String(), `http-equiv="refresh" content="7; url=?refresh=7"`)
 	assert.NotContains(t, r.get("GET", "?format=html", "Accept", "application/json").Body.String(), "http-equiv")
 }

@@ -2,31 +2,31 @@ package inspect
 
 import (
 	"cmp"
-	"runtime/pprof"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/monitor"
 	"github.com/executor/executor/internal/roster"
-)
-
-// These keep the page quick, whatever the pools hold.
-const (
-	maxTasks  = 500
-	maxLabels = 16
-	maxText   = 200 // characters of a name or a label
 )
 
 // A report is what the page shows. Its JSON is part of the package's API.
 type report struct {
 	Time    time.Time `json:"time"`
-	Running int       `json:"running"`  // tasks that the hooks know of
+	Host    string    `json:"host"`
+	Verdict verdict   `json:"verdict"`  // the worst
+	Running int       `json:"running"`  // in all groups
 	LeftOut int       `json:"left_out"` // those of them that are not listed
 	Pools   []*pool   `json:"pools"`
 }
 
 type pool struct {
-	Name     string `json:"name"`
+	Name    string  `json:"name"`
+	Verdict verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+
 	State    string `json:"state"`
 	Core     *int   `json:"core"` // these three are null if unbounded
 	Max      *int   `json:"max"`
@@ -49,52 +49,52 @@ type pool struct {
 	Canceled  uint64 `json:"canceled"`
 	CallerRan uint64 `json:"caller_ran"`
 
+	LastMinute  *monitor.Counts `json:"last_minute"`               // null if the pool has no hooks
+	SinceFinish *float64        `json:"since_last_finish_seconds"` // null if no task has finished
+
 	Running int      `json:"running"`
 	LeftOut int      `json:"left_out"`
 	Groups  []*group `json:"groups"` // by their oldest tasks
+
+	backlog
+	schedule
 }
 
-// A group is a pool's running tasks that have the same stack.
-type group struct {
-	stack
-	Running int    `json:"running"`
-	LeftOut int    `json:"left_out"`
-	Tasks   []task `json:"tasks"` // oldest first
+// A moment is when a report was made, on both clocks.
+type moment struct {
+	wall    time.Time
+	instant clock.Instant
 }
 
-type task struct {
-	Age      float64           `json:"age_seconds"`
-	Waited   float64           `json:"waited_seconds"`
-	OnCaller bool              `json:"on_caller"`
-	Labels   map[string]string `json:"labels"`
+func (m moment) timeOf(t clock.Instant) *time.Time {
+	wall := m.wall.Add(t.Since(m.instant) - m.instant.Since(t))
+	return &wall
 }
 
-func newReport(readings []roster.Reading[struct{}], runs []*run, dump string) report {
-	r := report{Time: time.Now(), Pools: []*pool{}}
-	pools := map[string]*pool{}
+func newReport(readings []roster.Reading[struct{}], d dump) report {
+	now := moment{time.Now(), clock.Now()}
+	r := report{Time: now.wall, Pools: []*pool{}}
+	r.Host, _ = os.Hostname() // the page does without it
+	var members []member
 	for _, reading := range readings {
-		pools[reading.Name] = newPool(reading.Stats)
-		r.Pools = append(r.Pools, pools[reading.Name])
-	}
-
-	members := groupRuns(pools, runs, dump)
-	// The first of every group comes before the second of any, so that a crowd cannot hide a lone task.
-	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.rank, b.rank) })
-	r.Running = len(members)
-	for i, m := range members {
-		if i >= maxTasks {
-			r.LeftOut++
-			m.pool.LeftOut++
-			m.group.LeftOut++
-			continue
+		p, source := newPool(reading.Stats), monitor.Of(reading.Pool)
+		e := evidence{pool: p, stats: reading.Stats, now: now.instant}
+		if m := source.Monitor(); m != nil {
+			e.busy, e.history = m.Busy(), m.History()
+			p.addHistory(e.history, now)
+			p.addWaiting(source, e.busy, now)
 		}
-		if m.rank == 0 {
-			m.pool.Groups = append(m.pool.Groups, m.group)
+		for _, a := range e.busy {
+			if d.covers(a) {
+				members = append(members, member{Activity: a, pool: p})
+			}
 		}
-		m.group.Tasks = append(m.group.Tasks, task{r.Time.Sub(m.began).Seconds(), m.Waited.Seconds(), m.OnCaller, m.labels()})
+		p.Verdict, p.Reason = e.judge()
+		r.Verdict = max(r.Verdict, p.Verdict)
+		r.Pools = append(r.Pools, p)
 	}
-	// Whoever is on call looks for the oldest task.
-	slices.SortStableFunc(r.Pools, func(a, b *pool) int { return cmp.Compare(b.Oldest(), a.Oldest()) })
+	r.addRunning(members, d.stacks, now)
+	slices.SortStableFunc(r.Pools, func(a, b *pool) int { return cmp.Compare(b.Verdict, a.Verdict) })
 	return r
 }
 
@@ -110,93 +110,40 @@ func newPool(s executor.Stats) *pool {
 		Workers: s.Workers, Active: s.Active, Largest: s.Largest,
 		Queued: s.Queued, Blocked: s.Blocked, OnCaller: s.OnCaller, Waiting: s.Waiting,
 		Submitted: s.Submitted, Succeeded: s.Succeeded, Failed: s.Failed, Panicked: s.Panicked, Rejected: s.Rejected,
-		Limited: s.Limited, Dropped: s.Dropped, Canceled: s.Canceled, CallerRan: s.CallerRan, Groups: []*group{},
+		Limited: s.Limited, Dropped: s.Dropped, Canceled: s.Canceled, CallerRan: s.CallerRan,
+		Groups: []*group{}, backlog: backlog{WaitingGroups: []*waitingGroup{}}, schedule: schedule{Scheduled: []timer{}},
 	}
 }
 
-// Oldest returns the age of the pool's oldest listed task, or -1.
-func (p *pool) Oldest() float64 {
-	if len(p.Groups) == 0 {
-		return -1
+func (p *pool) addHistory(h monitor.History, now moment) {
+	p.LastMinute = &h.Counts
+	if h.LastFinish != 0 {
+		p.SinceFinish = seconds(now.instant.Since(h.LastFinish))
 	}
-	return p.Groups[0].Tasks[0].Age
 }
 
-// rowsInView is how many of a group's tasks are not folded away.
-const rowsInView = 3
-
-// First returns the tasks that are in view.
-func (g *group) First() []task { return g.Tasks[:min(len(g.Tasks), rowsInView)] }
-
-// Rest returns the tasks that are folded away.
-func (g *group) Rest() []task { return g.Tasks[len(g.First()):] }
-
-// A member is a run and its place in a group.
-type member struct {
-	*run
-	pool  *pool
-	group *group
-	rank  int
-}
-
-// groupRuns counts each run in its pool and its group, and returns those of pools, oldest first.
-func groupRuns(pools map[string]*pool, runs []*run, dump string) (members []member) {
-	slices.SortFunc(runs, func(a, b *run) int { return cmp.Compare(a.number, b.number) })
-	stacks, nested := byGoroutine(dump), map[string]int{}
-	for _, r := range runs {
-		nested[r.goroutine]++
-	}
-	type key struct {
-		*pool
-		stack
-	}
-	groups := map[key]*group{}
-	for _, r := range runs {
-		depth := nested[r.goroutine]
-		nested[r.goroutine]--
-		p := pools[roster.Text(r.Pool)]
-		if p == nil {
-			continue
+// addWaiting lists the tasks that have not started, and the repeating ones that
+// are running.
+func (p *pool) addWaiting(source monitor.Pool, busy []monitor.Activity, now moment) {
+	waiting, timers := newTally(p.Name, now), new(timers)
+	source.Waiting(func(t monitor.Task) {
+		if t.Scheduled {
+			timers.add(t, false)
 		}
-		if !r.OnCaller {
-			depth = 0
+		if !t.Scheduled || t.Since <= now.instant {
+			waiting.add(t)
 		}
-		k := key{p, ownStack(stacks[r.goroutine], depth)}
-		if groups[k] == nil {
-			groups[k] = &group{stack: k.stack}
-		}
-		g := groups[k]
-		members = append(members, member{r, p, g, g.Running})
-		p.Running++
-		g.Running++
-	}
-	return members
-}
-
-// labels returns the run's profiler labels, but for the one that only repeats its pool's name.
-func (r *run) labels() map[string]string {
-	labels := map[string]string{}
-	pprof.ForLabels(r.ctx, func(key, value string) bool {
-		if len(labels) == maxLabels {
-			labels["…"] = "more are left out"
-			return false
-		}
-		if key != "pool" || value != r.Pool {
-			labels[clip(key)] = clip(value)
-		}
-		return true
 	})
-	return labels
+	for _, a := range busy {
+		if a.Task.Repeat.Repeats && a.InFunction {
+			a.Task.Repeat.LastRun = a.Began
+			timers.add(a.Task, true)
+		}
+	}
+	p.backlog, p.schedule = waiting.backlog(), timers.schedule(p.Name, now)
 }
 
-// clip returns the start of s, as valid text.
-func clip(s string) string {
-	characters := 0
-	for i := range s {
-		if characters == maxText {
-			return roster.Text(s[:i]) + "…"
-		}
-		characters++
-	}
-	return roster.Text(s)
+func seconds(d time.Duration) *float64 {
+	s := d.Seconds()
+	return &s
 }

@@ -18,12 +18,6 @@ func allStacks() string {
 	}
 }
 
-// currentGoroutine returns the caller's goroutine ID, which the runtime gives only at the head of a stack.
-func currentGoroutine() string {
-	var buf [32]byte
-	return strings.Clone(goroutineOf(string(buf[:runtime.Stack(buf[:], false)])))
-}
-
 // goroutineOf returns the ID from a stack that starts like "goroutine 7 [select]:".
 func goroutineOf(stack string) string {
 	id, _, _ := strings.Cut(strings.TrimPrefix(stack, "goroutine "), " ")
@@ -40,52 +34,97 @@ func byGoroutine(dump string) map[string]string {
 }
 
 const (
-	library = "github.com/executor/executor."
-	caller  = library + "(*runner).perform(" // the frame that calls every task's function
+	module  = "github.com/executor/executor"
+	library = module + "."
+	caller  = library + "(*runner).perform" // the frame that calls every task's function
+	worker  = library + "(*worker).loop"
+
+	inTask = "task"
 )
 
-// A stack is where a task is.
+// asides are the frames through which a pool calls users' code that is no task.
+var asides = map[string]string{
+	library + "(*Pool).handleAt":    "error handler",
+	library + "callAll":             "callback",
+	library + "(*link).callBack":    "callback",
+	library + "(*runner).beforeRun": "hook",
+	library + "afterRun":            "hook",
+	library + "(*Pool).notRun":      "hook",
+	library + "(*repeat).consult":   "calendar",
+	library + "(*worker).init":      "worker init",
+	library + "(*worker).cleanUp":   "worker cleanup",
+}
+
+// A stack is where a goroutine is.
 type stack struct {
-	State    string `json:"state"`    // of its goroutine, such as "chan receive"
-	Function string `json:"function"` // the task's own
+	In       string `json:"in"`       // inTask, or one of asides
+	State    string `json:"state"`    // such as "chan receive"
+	Function string `json:"function"` // the user's, that the pool has called
 	Frames   string `json:"stack"`    // innermost first, with no arguments
 }
 
-// ownStack returns a task's part of its goroutine's stack. For a task on a caller's goroutine, depth is how
-// many tasks that has, from this one inwards; the frames further out are the caller's, and are left out.
-// For one on a worker, depth is zero.
-func ownStack(text string, depth int) (s stack) {
+// ownStack returns the part of a goroutine's stack that a pool has called.
+//
+// On a worker, depth is zero. For a task on a caller's goroutine, depth is how
+// many tasks that goroutine has, from this one inwards. The frames further out
+// are the caller's, and are left out.
+func ownStack(text string, depth int) stack {
 	header, text, _ := strings.Cut(text, "\n")
+	s := stack{In: inTask, State: stateIn(header)}
+	var frames strings.Builder
+	own, function, onCaller := 0, "", depth > 0
+	for line := range strings.Lines(text) {
+		line = withoutAddresses(strings.TrimSuffix(line, "\n"))
+		elided := strings.HasPrefix(line, "...") // which may hide where the task begins
+		if in := asides[line]; in != "" && s.In == inTask && function != "" {
+			s.In, s.Function, own = in, function, frames.Len()
+		}
+		if elided || line == caller {
+			own = frames.Len()
+			depth--
+			if s.In == inTask {
+				s.Function = function
+			}
+		}
+		if reached := depth == 0 || elided; onCaller && reached || line == worker {
+			break
+		}
+		switch {
+		case isRecording(line):
+			function = ""
+		case !elided && !strings.HasPrefix(line, "\t") && !strings.HasPrefix(line, library):
+			function = line
+		}
+		frames.WriteString(line)
+		frames.WriteByte('\n')
+	}
+	s.Frames = frames.String()[:own]
+	return s
+}
+
+// isRecording reports whether a frame is part of recording a task for the page.
+func isRecording(frame string) bool {
+	return frame == module+"/inspect.startMonitor" ||
+		strings.HasPrefix(frame, module+"/internal/monitor.") || strings.HasPrefix(frame, module+"/internal/clock.")
+}
+
+// stateIn returns "select" for a header like "goroutine 7 [select, 5 minutes]:".
+func stateIn(header string) string {
 	_, state, _ := strings.Cut(header, "[")
 	state, _, _ = strings.Cut(state, " labels:")
 	if end := strings.IndexAny(state, ",]"); end >= 0 {
 		state = state[:end]
 	}
+	return state
+}
 
-	var frames strings.Builder
-	own, function, onCaller := 0, "", depth > 0
-	for line := range strings.Lines(text) {
-		line = strings.TrimSuffix(line, "\n")
-		elided := strings.HasPrefix(line, "...") // which may hide where the task begins
-		if elided || strings.HasPrefix(line, caller) {
-			own, s.Function = frames.Len(), function
-			depth--
-		}
-		if reached := depth == 0 || elided; onCaller && reached {
-			break
-		}
-		switch {
-		case strings.HasPrefix(line, "\t"):
-			line, _, _ = strings.Cut(line, " +0x")
-		case strings.HasSuffix(line, ")"):
-			line = line[:strings.LastIndexByte(line, '(')]
-			if !strings.HasPrefix(line, library) {
-				function = line
-			}
-		}
-		frames.WriteString(line)
-		frames.WriteByte('\n')
+// withoutAddresses returns a line of a stack without what differs between
+// goroutines that are at the same point.
+func withoutAddresses(line string) string {
+	if strings.HasPrefix(line, "\t") {
+		line, _, _ = strings.Cut(line, " +0x")
+	} else if strings.HasSuffix(line, ")") {
+		line = line[:strings.LastIndexByte(line, '(')]
 	}
-	s.State, s.Frames = state, frames.String()[:own]
-	return s
+	return line
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -18,10 +17,7 @@ func Example() {
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 
 	telemetry := otelexecutor.New(otelexecutor.WithTracerProvider(provider))
-	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithHooks(telemetry.Hooks()))
-	if err := telemetry.Add(pool); err != nil {
-		log.Fatal(err)
-	}
+	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithObserver(telemetry))
 	defer pool.Close()
 
 	<-executor.Go(context.Background(), pool, func(context.Context) error { return errors.New("no route") }).Done()

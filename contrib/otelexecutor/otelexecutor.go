@@ -2,8 +2,7 @@
 // of their tasks, through OpenTelemetry.
 //
 //	telemetry := otelexecutor.New()
-//	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithHooks(telemetry.Hooks()))
-//	err := telemetry.Add(pool)
+//	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithObserver(telemetry))
 //
 // Every metric and span has the attribute "executor.pool.name".
 package otelexecutor

@@ -1,8 +1,8 @@
 // Package promexecutor exports the metrics of executor pools to Prometheus.
 //
 //	metrics := promexecutor.NewCollector()
-//	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithHooks(metrics.Hooks()))
-//	err := errors.Join(metrics.Add(pool), prometheus.Register(metrics))
+//	prometheus.MustRegister(metrics)
+//	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithObserver(metrics))
 //
 // Every metric has the label "pool". The file alerts.yml, beside this package's
 // source, has alerting rules for them.

@@ -338,3 +338,26 @@ func TestPoolsComeAndGoDuringScrapes(t *testing.T) {
 	wg.Wait()
 	assert.Equal(t, 500.0, r.scrape()["3"]["executor_tasks_submitted_total"])
 }
+
+func TestAPoolWhoseConstructorFailsLeavesNoSeriesAndKeepsEarlierTotals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, other := newRig(t), promexecutor.NewCollector()
+		taken := executor.NewFixedPool(1, executor.WithName("mail"), executor.WithObserver(other))
+		defer taken.Close()
+		fail := func() {
+			_, err := executor.New(1, 1, executor.WithName("mail"), executor.WithObserver(r), executor.WithObserver(other))
+			require.ErrorContains(t, err, `a pool named "mail" already`)
+		}
+		fail()
+		assert.Empty(t, r.scrape())
+
+		p := executor.NewFixedPool(1, executor.WithName("mail"), executor.WithObserver(r))
+		require.NoError(t, errors.Join(p.Execute(bg, func(context.Context) {}), p.Close()))
+		before := r.scrape()
+		require.EqualValues(t, 1, before["mail"]["executor_tasks_submitted_total"])
+		fail()
+		assert.Equal(t, before, r.scrape())
+		time.Sleep(11 * time.Minute)
+		assert.Empty(t, r.scrape())
+	})
+}

@@ -2,9 +2,7 @@ package promexecutor_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -16,11 +14,8 @@ func Example() {
 	registry := prometheus.NewRegistry()
 
 	metrics := promexecutor.NewCollector()
-	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithHooks(metrics.Hooks()))
-	err := errors.Join(metrics.Add(pool), registry.Register(metrics))
-	if err != nil {
-		log.Fatal(err)
-	}
+	registry.MustRegister(metrics)
+	pool := executor.NewFixedPool(8, executor.WithName("mail"), executor.WithObserver(metrics))
 	defer pool.Close()
 
 	<-executor.Go(context.Background(), pool, func(context.Context) error { return nil }).Done()

@@ -45,10 +45,10 @@ func run() error {
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 
 	metrics := promexecutor.NewCollector()
-	s := quotes.New(slog.Default(), executor.WithHooks(metrics.Hooks()), executor.WithHooks(otelexecutor.New().Hooks()))
-	if err := errors.Join(metrics.Add(s.Lookups), metrics.Add(s.Timers.Pool), prometheus.Register(metrics)); err != nil {
+	if err := prometheus.Register(metrics); err != nil {
 		return err
 	}
+	s := quotes.New(slog.Default(), executor.WithObserver(metrics), executor.WithObserver(otelexecutor.New()))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())

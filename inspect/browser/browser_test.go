@@ -3,16 +3,15 @@ package browser_test
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"fmt"
+	"maps"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/pprof"
-	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -26,15 +25,14 @@ import (
 
 var screenshots = flag.String("screenshots", "", "write a screenshot of each view into this `folder`")
 
-// A tab is a browser, and a page on loopback for it to open.
+// A tab is a browser, and a server on loopback for it to open.
 type tab struct {
-	t    *testing.T
-	ctx  context.Context
-	page *inspect.Page
-	url  string
+	t      *testing.T
+	ctx    context.Context
+	server *httptest.Server
 }
 
-func newTab(t *testing.T) tab {
+func newTab(t *testing.T, page http.Handler) tab {
 	path, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("chromium is not installed")
@@ -49,7 +47,6 @@ func newTab(t *testing.T) tab {
 	if os.Geteuid() == 0 { // it does not start as root otherwise
 		opts = append(opts, chromedp.NoSandbox)
 	}
-	page := inspect.New()
 	server := httptest.NewServer(page)
 	t.Cleanup(server.Close)
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
@@ -58,7 +55,7 @@ func newTab(t *testing.T) tab {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	return tab{t, ctx, page, server.URL}
+	return tab{t, ctx, server}
 }
 
 func run[T any](b tab, action chromedp.Action[T]) T {
@@ -68,47 +65,71 @@ func run[T any](b tab, action chromedp.Action[T]) T {
 	return result
 }
 
-// visibleText returns what a reader sees, which leaves out what is folded.
-func (b tab) visibleText() string {
-	return run(b, chromedp.Evaluate[string]("document.body.innerText"))
+func eval[T any](b tab, script string) T {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[T](script))
 }
 
-func (b tab) pool(name string, n int, opts ...executor.Option) *executor.Pool {
-	p := executor.NewFixedPool(n, append(opts, executor.WithName(name), executor.WithHooks(b.page.Hooks()))...)
-	require.NoError(b.t, b.page.Add(p))
-	b.t.Cleanup(func() { p.ShutdownNow(); <-p.Done() })
+// visibleText returns what a reader sees, which leaves out what is folded.
+func (b tab) visibleText() string { return eval[string](b, "document.body.innerText") }
+
+// await waits until script is true, through any reloads.
+func (b tab) await(script string) {
+	b.t.Helper()
+	require.Eventually(b.t, func() bool {
+		ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("document.readyState == 'complete' && "+script))
+		return ok && err == nil
+	}, time.Minute, 20*time.Millisecond, script)
+}
+
+// A scene is some pools on a page.
+type scene struct {
+	*inspect.Page
+	t *testing.T
+}
+
+func (s scene) options(name string, more ...executor.Option) []executor.Option {
+	return append([]executor.Option{executor.WithName(name), executor.WithObserver(s), executor.WithErrorHandler(func(context.Context, error) {})}, more...)
+}
+
+func (s scene) pool(name string, n int, opts ...executor.Option) *executor.Pool {
+	return s.ending(executor.NewFixedPool(n, s.options(name, opts...)...))
+}
+
+func (s scene) ending(p *executor.Pool) *executor.Pool {
+	s.t.Cleanup(func() { p.ShutdownNow(); <-p.Done() })
 	return p
 }
 
-// started is done by each task, just before it gets stuck.
-var started sync.WaitGroup
-
-func dial(ctx context.Context)        { started.Done(); <-ctx.Done() }
-func sendInvoice(ctx context.Context) { dial(ctx) }
-func resizePhoto(ctx context.Context) { started.Done(); <-ctx.Done() }
-
-func (b tab) stick(p *executor.Pool, fn func(context.Context), labels ...string) {
-	started.Add(1)
-	require.NoError(b.t, p.Execute(pprof.WithLabels(context.Background(), pprof.Labels(labels...)), fn))
-	started.Wait()
+// stage plays a scene in virtual time, and returns a handler that serves the page as it then was.
+func stage(t *testing.T, play func(scene)) http.Handler {
+	response := httptest.NewRecorder()
+	synctest.Test(t, func(t *testing.T) {
+		s := scene{inspect.New(), t}
+		play(s)
+		synctest.Wait()
+		s.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		maps.Copy(w.Header(), response.Header())
+		_, _ = w.Write(response.Body.Bytes())
+	})
 }
 
 // views opens the page in light, in dark and on a phone, and checks that each fits and has its colours.
-func (b tab) views(name string, then func()) {
+func (b tab) views(name string, then func(phone bool)) {
 	backgrounds := map[string]string{}
 	for _, view := range []struct {
-		name, scheme string
-		width        int64
-	}{{"light", "light", 1000}, {"dark", "dark", 1000}, {"phone", "light", 375}} {
-		run(b, chromedp.EmulateViewport(view.width, 800))
+		name, scheme  string
+		width, height int64
+	}{{"light", "light", 1000, 900}, {"dark", "dark", 1000, 2400}, {"phone", "light", 375, 667}, {"phone-dark", "dark", 375, 2400}} {
+		run(b, chromedp.EmulateViewport(view.width, view.height))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}},
 		})
 		require.NoError(b.t, err)
-		start := time.Now()
-		run(b, chromedp.Navigate(b.url))
-		b.t.Logf("%s, %s: loaded in %v", name, view.name, time.Since(start))
-		then()
+		run(b, chromedp.Navigate(b.server.URL))
+		then(view.width < 400)
 		assert.LessOrEqual(b.t, run(b, chromedp.Evaluate[int64]("document.documentElement.scrollWidth")), view.width, view.name)
 		assert.Zero(b.t, run(b, chromedp.Evaluate[int]("document.scripts.length + performance.getEntriesByType('resource').length")))
 		backgrounds[view.name] = run(b, chromedp.Evaluate[string]("getComputedStyle(document.body).backgroundColor"))
@@ -117,55 +138,4 @@ func (b tab) views(name string, then func()) {
 		}
 	}
 	assert.NotEqual(b.t, backgrounds["light"], backgrounds["dark"])
-}
-
-func TestAStuckTaskIsFoundAndItsStackOpens(t *testing.T) {
-	b := newTab(t)
-	b.pool("thumbnails", 4)
-	p := b.pool("mail", 3, executor.WithQueue(executor.NewLinkedQueue(20)))
-	for i := range 140 {
-		<-executor.Go(t.Context(), p, func(context.Context) error { return map[bool]error{true: errors.New("bounced")}[i%50 == 0] }).Done()
-	}
-	b.stick(p, sendInvoice, "tenant", "acme", "invoice", "1042")
-	b.stick(p, sendInvoice, "tenant", "globex", "invoice", "1043")
-	b.stick(p, resizePhoto, "tenant", "acme")
-	for range 13 {
-		executor.Go(t.Context(), p, func(context.Context) error { return nil })
-	}
-	b.views("stuck", func() {
-		text := b.visibleText()
-		assert.Regexp(t, `(?s)mail running.*3 active of 3 workers.*13 queued.*\.sendInvoice.*\n[\d.]+[µm]?s\t[\d.]+[nµm]?s\tinvoice=1042 tenant=acme\b.*thumbnails`, text)
-		assert.NotContains(t, text, "browser_test.go")
-		run(b, chromedp.Click(chromedp.CSS("details.stack summary")))
-		assert.Regexp(t, `\.dial\n\t.*browser_test.go:\d+\n.*\.sendInvoice\n`, b.visibleText())
-	})
-}
-
-func TestANameMadeOfMarkupStaysText(t *testing.T) {
-	const markup = `</h2><img src=x onerror="document.title='broken'"><b id=injected>`
-	b := newTab(t)
-	b.stick(b.pool(markup, 1), dial, markup, markup)
-	b.views("markup", func() {
-		assert.Contains(t, b.visibleText(), markup+" running")
-		assert.Contains(t, b.visibleText(), markup+"="+markup)
-		assert.Zero(t, run(b, chromedp.Evaluate[int]("document.querySelectorAll('img, #injected').length")))
-	})
-}
-
-func TestItSaysWhatThereIsAtEverySize(t *testing.T) {
-	b := newTab(t)
-	b.views("none", func() { assert.Contains(t, b.visibleText(), "There is no pool") })
-	pools := []*executor.Pool{b.pool("pool-0", 200)}
-	b.views("idle", func() { assert.Contains(t, b.visibleText(), "No task is running") })
-	for i := 1; i < 50; i++ {
-		pools = append(pools, b.pool(fmt.Sprint("pool-", i), 200))
-	}
-	for i := range 10_000 {
-		b.stick(pools[i%50], []func(context.Context){sendInvoice, resizePhoto}[i/50%2], "n", fmt.Sprint(i))
-	}
-	b.views("crowd", func() {
-		assert.Contains(t, b.visibleText(), "9500 of 10000 running tasks are left out")
-		assert.Equal(t, 500, run(b, chromedp.Evaluate[int]("document.querySelectorAll('td:first-child').length")))
-		assert.Equal(t, 100, run(b, chromedp.Evaluate[int]("document.querySelectorAll('details.stack').length")))
-	})
 }

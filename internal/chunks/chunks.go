@@ -3,6 +3,7 @@
 package chunks
 
 import (
+	"iter"
 	"sync"
 	"sync/atomic"
 )
@@ -38,6 +39,7 @@ type cursor[T any] struct {
 type List[T any] struct {
 	head    cursor[T]
 	skipped int       // in the head's chunk
+	spent   int64     // how many chunks the head has left behind
 	_       [128]byte // the two ends are written by different cores
 
 	tail     cursor[T]
@@ -107,6 +109,30 @@ func (c *Chunk[T]) Release(n int) {
 	}
 }
 
+// Scan yields the first n values. There must be n. Values may be removed between
+// one and the next, and are then not yielded.
+func (l *List[T]) Scan(n int) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		var at cursor[T]
+		for i, end := l.removed(), l.removed()+int64(n); max(i, l.removed()) < end; i++ {
+			switch {
+			case i <= l.removed():
+				l.First()
+				i, at = l.removed(), l.head
+			case at.index == size:
+				at = cursor[T]{chunk: at.chunk.next}
+			}
+			at.index++
+			if !yield(at.chunk.values[at.index-1]) {
+				return
+			}
+		}
+	}
+}
+
+// removed returns how many values have ever been removed.
+func (l *List[T]) removed() int64 { return l.spent*size + int64(l.head.index) }
+
 func (l *List[T]) grow() {
 	l.mu.Lock()
 	c := l.free
@@ -138,6 +164,7 @@ func (l *List[T]) advance() {
 		l.recycle(spent)
 	}
 	l.skipped = 0
+	l.spent++
 }
 
 func (l *List[T]) recycle(c *Chunk[T]) {

@@ -3,9 +3,12 @@ package contract
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"sync"
@@ -345,6 +348,12 @@ func (c *client) manage() {
 	case 5:
 		if c.elastic {
 			assert.NoError(c.t, c.pool.SetQueueCapacity(1<<c.IntN(8)))
+		}
+	case 6:
+		if c.page != nil && c.IntN(4) == 0 {
+			response := httptest.NewRecorder()
+			c.page.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/?format=json", nil))
+			c.require(json.Valid(response.Body.Bytes()), "the page gave %s", response.Body)
 		}
 	default:
 		s, was := c.pool.Stats(), c.last

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/inspect"
 )
 
 // A storm is clients that make every kind of call on one pool at once, on real
@@ -26,6 +27,7 @@ type storm struct {
 	spare   *executor.Pool          // where the user's policy or a wrapper passes tasks; nil with neither
 	limit   *executor.Limiter
 	keyed   *executor.Keyed[int]
+	page    *inspect.Page // may be nil
 	delayed bool
 	adapts  bool // the pool is adaptive
 	elastic bool // clients change the queue's capacity
@@ -133,6 +135,10 @@ func newStorm(t *testing.T, r *rand.Rand, kind string, capacity int, policy stri
 		if r.IntN(4) == 0 {
 			opts = append(opts, opt)
 		}
+	}
+	if r.IntN(4) == 0 {
+		s.page = inspect.New()
+		opts = append(opts, executor.WithName("storm"), executor.WithObserver(s.page))
 	}
 	if (fifo || kind == "fair") && r.IntN(3) == 0 {
 		opts = append(opts, executor.WithMaxWait(time.Duration(1+r.IntN(1e6))))

@@ -272,7 +272,8 @@ func (q *Queue[T, P]) charge(t *tenant[T, P], cost int64) {
 	}
 }
 
-// All yields the elements in no particular order. The queue must not change meanwhile.
+// All yields the elements in no particular order. If the queue changes
+// meanwhile, some may be missed or repeated.
 func (q *Queue[T, P]) All(yield func(*T) bool) {
 	for t := range q.turns.All {
 		for e := range t.elements.All {

@@ -47,3 +47,11 @@ func (l *List[T]) Pop() (v T) {
 	}
 	return v
 }
+
+// Segments yields the values in order, some at a time. yield may change the list
+// once it has finished with those, and values that it adds may be missed.
+func (l *List[T]) Segments(yield func([]T) bool) {
+	for s, last := l.head, l.tail; s != nil && yield(s.values) && s != last; {
+		s = s.next
+	}
+}

@@ -66,9 +66,10 @@ func (h *Heap[T]) Remove(index int32) {
 	}
 }
 
-// All yields the values in no particular order. The heap must not change meanwhile.
+// All yields the values in no particular order. If the heap changes meanwhile,
+// some may be missed or repeated.
 func (h *Heap[T]) All(yield func(T) bool) {
-	for i := range h.items {
+	for i := 0; i < len(h.items); i++ {
 		if !yield(h.items[i].value) {
 			return
 		}

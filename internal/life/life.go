@@ -2,7 +2,13 @@
 // goroutine that waits for it and no addition to the pool's API.
 package life
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrNotMade is why the context ends of a pool whose constructor has failed.
+var ErrNotMade = errors.New("executor: the pool's constructor failed")
 
 // A Holder is embedded in a pool. It has no exported method for the pool to inherit.
 type Holder struct{ ctx context.Context }

@@ -59,7 +59,8 @@ func (l *List[T, P]) PopFront() *T {
 	return e
 }
 
-// All yields the elements in order. The list must not change meanwhile.
+// All yields the elements in order. If yield removes the element that it is
+// given, that is the last.
 func (l *List[T, P]) All(yield func(*T) bool) {
 	for e := l.front; e != nil && yield(e); {
 		e = P(e).Links().next

@@ -8,6 +8,7 @@ package roster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -45,6 +46,7 @@ type entry[T any] struct {
 	pool    *executor.Pool // nil once that has terminated
 	past    executor.Stats // only the totals, of the pools that have
 	expires time.Time
+	before  *entry[T] // the one that it replaced, or nil; kept only while it has a pool
 }
 
 // New returns a Roster that keeps a name for so long after its pool has terminated. owner goes into errors.
@@ -78,7 +80,7 @@ func (r *Roster[T]) Add(p *executor.Pool) error {
 		r.names++
 		next.number, next.data = r.names, r.newData(name)
 	case e.pool == nil:
-		next.number, next.data, next.past = e.number, e.data, e.past
+		next.number, next.data, next.past, next.before = e.number, e.data, e.past, e
 	default:
 		return fmt.Errorf("%w: %s: there is a pool named %q already; use another name, or wait for its Done", executor.ErrInvalid, r.owner, given)
 	}
@@ -95,9 +97,17 @@ func (r *Roster[T]) Add(p *executor.Pool) error {
 // currentLocked brings a name's entry up to date, and returns it or nil.
 func (r *Roster[T]) currentLocked(name string) *entry[T] {
 	e := r.entries.Get(name)
-	if e != nil && e.pool != nil && isDone(e.pool) {
+	switch {
+	case e == nil || e.pool == nil:
+	case errors.Is(context.Cause(life.Of(e.pool)), life.ErrNotMade): // it is as if it had never been added
+		if e = e.before; e == nil {
+			r.entries.Delete(name)
+		} else {
+			r.entries.Set(name, e)
+		}
+	case isDone(e.pool):
 		ended := *e
-		ended.pool, ended.expires = nil, time.Now().Add(r.keep)
+		ended.pool, ended.before, ended.expires = nil, nil, time.Now().Add(r.keep)
 		ended.past = withTotals(executor.Stats{}, withTotals(e.pool.Stats(), e.past)) // a terminated pool calls no hook
 		e = &ended
 		r.entries.Set(name, e)
@@ -172,6 +182,7 @@ type Reading[T any] struct {
 	executor.Stats      // Name is valid text, and the totals include those of earlier pools
 	Live           bool // the pool has yet to terminate; otherwise there are only totals
 	Data           T
+	Pool           *executor.Pool // nil unless Live
 }
 
 // Read returns every name, first added first. A reader that takes only so many series, as
@@ -193,7 +204,7 @@ func (r *Roster[T]) Read() []Reading[T] {
 			stats = withTotals(e.pool.Stats(), e.past) // under no lock, since Stats may call hooks
 		}
 		stats.Name = e.name
-		readings[i] = Reading[T]{stats, e.pool != nil, e.data}
+		readings[i] = Reading[T]{stats, e.pool != nil, e.data, e.pool}
 	}
 	return readings
 }

@@ -56,9 +56,6 @@ func (s *Service) servePage(addr string) (server *http.Server, url string, err e
 	if !at.IP.IsLoopback() {
 		return nil, "", fmt.Errorf("%q is not on loopback; use an address such as 127.0.0.1:8081", addr)
 	}
-	if err := errors.Join(s.page.Add(s.Lookups), s.page.Add(s.Timers.Pool)); err != nil {
-		return nil, "", err
-	}
 	l, err := net.ListenTCP("tcp", at)
 	if err != nil {
 		return nil, "", err

@@ -43,7 +43,7 @@ type Service struct {
 func New(log *slog.Logger, opts ...executor.Option) *Service {
 	page := inspect.New()
 	named := func(name string) []executor.Option {
-		return slices.Concat(opts, []executor.Option{executor.WithName(name), executor.WithHooks(page.Hooks())})
+		return slices.Concat(opts, []executor.Option{executor.WithName(name), executor.WithObserver(page)})
 	}
 	fair := executor.WithQueue(executor.NewFairQueue(maxQueued))
 	lookups := executor.NewAdaptivePool(1, maxWorkers, append(named("lookups"), fair)...)
