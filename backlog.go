@@ -97,7 +97,7 @@ func (l *lane) cancel(j *job, err error) bool {
 	found := j.at.Load() == &l.location
 	if found {
 		l.removeLocked(j)
-		j.abandon(err, 0)
+		l.abandonLocked(j, err, 0)
 		jobs.PushBack(j)
 	}
 	l.settleAndUnlock(jobs)
@@ -135,7 +135,7 @@ func (l *lane) takeAllLocked(jobs *jobList, err error, how ending) {
 		} else {
 			j = newDetached(l.popPlainLocked()).job
 		}
-		j.abandon(err, how)
+		l.abandonLocked(j, err, how)
 		jobs.PushBack(j)
 	}
 	if l.source != nil {

@@ -217,9 +217,9 @@ func (m *laneLimits) wakeAllLocked() {
 
 // closingLocked returns a channel that is closed when the lane's pool is shut down, or
 // nil if it knows no pool that is running. Call it before checkStateLocked, so that one of the two sees a shutdown.
-func (l *lane) closingLocked() chan struct{} {
+func (l *lane) closingLocked() <-chan struct{} {
 	if p := l.likelyPoolLocked(); p != nil && p.ctl.state() == StateRunning {
-		return p.closing
+		return p.open.Done()
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ func (p *Pool) dropLocked(j *job, count outcome, err error, how ending) {
 func (p *Pool) claimLocked(j *job, count outcome, err error, how ending) {
 	p.countUnrunLocked(count)
 	j.abandon(err, how|hooked|freed)
+	j.holdLimits()
 	j.links.noteLocked(withdrawn, p)
 }
 

@@ -115,31 +115,6 @@ func Example_follow() {
 	// Output: hello, ada <nil>
 }
 
-// Rows that arrive within a second of the first are stored together.
-func Example_batch() {
-	pool := executor.NewSingleScheduled()
-	defer pool.Close()
-	var mu sync.Mutex
-	var rows []string
-	var flush *executor.ScheduledFuture[int]
-	take := func() (batch []string) { mu.Lock(); defer mu.Unlock(); batch, rows = rows, nil; return batch }
-	store := func(context.Context) (int, error) { return fmt.Print(take(), " ") }
-	add := func(row string) *executor.Future[int] {
-		mu.Lock()
-		defer mu.Unlock()
-		if len(rows) == 0 {
-			flush = executor.Schedule(context.Background(), pool, time.Second, store)
-		}
-		rows = append(rows, row)
-		p, place := executor.NewPromise[int](func() bool { return false }), len(rows)
-		flush.OnDone(func(_ int, err error) { p.Complete(place, err) })
-		return p.Future()
-	}
-	add("tea")
-	fmt.Println(add("milk").Get(context.Background()))
-	// Output: [tea milk] 2 <nil>
-}
-
 // After two failures in a row, tasks are refused for a minute.
 func Example_circuitBreaker() {
 	pool := executor.NewFixedPool(4)

@@ -65,7 +65,7 @@ func (g *Group) Go(fn func(context.Context) error) {
 	}
 	m := &member{errGroup: t, fn: fn}
 	m.job.tie(t.ctx, m)
-	t.submit(&m.job, checkCall(t.ctx, g.exec, fn != nil))
+	t.submit(&m.job, 0, checkCall(t.ctx, g.exec, fn != nil))
 }
 
 // add adds a function to the group's errGroup, unless that is full, and returns it. It returns nil

@@ -29,7 +29,7 @@ func InvokeAll[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 	}()
 	for i, fn := range fns {
 		futures = append(futures, new(valueCall[T]).init(b.ctx, fn))
-		b.submit(&futures[i].job, checkFunction(i, fn != nil))
+		b.submit(&futures[i].job, 0, checkFunction(i, fn != nil))
 	}
 	for _, f := range futures {
 		f.job.await(b.waiter, b.ctx.Done())
@@ -85,7 +85,7 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 			}
 			return v, err
 		}))
-		b.submit(&futures[i].job, nil)
+		b.submit(&futures[i].job, 0, nil)
 	}
 
 	var errs []error

@@ -90,11 +90,12 @@ const (
 type ending uint8
 
 const (
-	unrun  ending = 1 << iota // it did not run, so its failure has yet to be reported
-	hooked                    // ... to the NotRun hooks too
-	quiet                     // ... but not to the handler: ShutdownNow returned it
-	freed                     // its pool has freed its slots in the lanes that are direct on that pool
-	aside                     // the goroutine that settles it must run no users' code for it: see settle.go
+	unrun   ending = 1 << iota // it did not run, so its failure has yet to be reported
+	hooked                     // ... to the NotRun hooks too
+	quiet                      // ... but not to the handler: ShutdownNow returned it
+	freed                      // its pool has freed its slots in the lanes that are direct on that pool
+	aside                      // the goroutine that settles it must run no users' code for it: see settle.go
+	holding                    // it has holds on its Limiters and keys: see drain.go
 )
 
 // A location is somewhere that a job can be. Its fields never change.

@@ -23,7 +23,7 @@ func (l *lane) boundedPoolLocked() *Pool {
 
 // judgeLocked returns the pool by whose wait the lane judges submissions, or nil if it does not.
 func (l *lane) judgeLocked() *Pool {
-	if p := l.boundedPoolLocked(); p != nil && l.limits.Interval == 0 && l.active+l.backlog.len() > 0 {
+	if p := l.boundedPoolLocked(); p != nil && l.limits.Interval == 0 && !l.limits.Paused && l.active+l.backlog.len() > 0 {
 		return p
 	}
 	return nil

@@ -61,6 +61,18 @@ func (k *Keyed[K]) SetTotal(n int) error {
 	return nil
 }
 
+// Pause is [Limiter.Pause] for all keys.
+func (k *Keyed[K]) Pause() { k.made().pauseLanes() }
+
+// Resume is [Limiter.Resume] for all keys.
+func (k *Keyed[K]) Resume() { k.made().resume() }
+
+// Shutdown is [Limiter.Shutdown] for all keys.
+func (k *Keyed[K]) Shutdown(ctx context.Context) error { return k.made().shutdown(ctx) }
+
+// Close is [Keyed.Shutdown] with no deadline.
+func (k *Keyed[K]) Close() error { return k.Shutdown(context.Background()) }
+
 // Stats returns the sums over all keys, all from the same moment.
 func (k *Keyed[K]) Stats() LimitStats { return k.made().stats() }
 
@@ -91,12 +103,15 @@ func (e keyExecutor[K]) ExecuteTask(t Task) error {
 	return submitToLane(t, e)
 }
 
-// check panics on an interface that holds an unhashable key, before any lock is taken.
-func (e keyExecutor[K]) check() error {
-	if key := e.key; key != e.key {
+func (e keyExecutor[K]) check() error { return cmp.Or(checkKey(e.key), e.keyed.made().check()) }
+
+// checkKey panics on an interface that holds an unhashable key, so call it
+// before any lock is taken.
+func checkKey[K comparable](key K) error {
+	if same := key; same != key {
 		return invalid("the key %v does not equal itself", key)
 	}
-	return e.keyed.made().check()
+	return nil
 }
 
 func (keyExecutor[K]) isKey() {}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -69,6 +70,10 @@ type laneSpec struct {
 	lastPool atomic.Pointer[Pool] // where exec last led, if known; its handler gets the lanes' errors
 	senders  int                  // goroutines that are sending through the wrapper; guarded by mu
 	routed   bool                 // it has led to more than one; guarded by mu
+
+	// Like lastPool and routed, for the Limiters and keys behind the wrapper. Guarded by mu.
+	lastLimited *laneSpec
+	limitedMany bool
 }
 
 // A laneFinder finds the lane of a Limit, a key or a helper.
@@ -178,6 +183,9 @@ func submitToLane[F laneFinder](t Task, find F) error {
 	if s.timed() {
 		j.stamp()
 	}
+	if s.limits != nil {
+		t.reachLimits(s)
+	}
 	if s.pool != nil && t.links.hasLane() {
 		defer t.reach(s.pool).release()
 	}
@@ -245,6 +253,12 @@ func (l *lane) acceptLocked(t Task, from *location) error {
 	if l.helper && l.busy {
 		t.mode |= kept
 	}
+	if err := l.checkOpenLocked(t); err != nil {
+		if from != nil {
+			t.job.loosen(nil)
+		}
+		return err
+	}
 	if l.turnsAwayLocked(t) {
 		if from != nil {
 			t.job.loosen(nil)
@@ -294,13 +308,13 @@ func (l *lane) addToBacklogLocked(t Task, from *location) error {
 // countWaitingLocked follows a task's arrival in the backlog.
 func (l *lane) countWaitingLocked() {
 	l.countLocked(0, 1)
-	l.busy = l.busy || l.active == 0 // it waits for a token, and is owed
+	l.busy = l.busy || l.active == 0 // it waits for a token or for Resume, and is owed
 }
 
 // mustWaitLocked reports whether a task that arrives now belongs in the backlog.
 func (l *lane) mustWaitLocked(m mode) bool {
 	switch {
-	case l.active >= l.width, l.backlog.len() > 0, !l.hasTokenLocked():
+	case l.active >= l.width, l.backlog.len() > 0, l.limits.isOnHoldLocked(), !l.hasTokenLocked():
 		return true
 	case !l.busy:
 		return m&owed != 0 && !l.totalAllowsLocked()
@@ -310,9 +324,11 @@ func (l *lane) mustWaitLocked(m mode) bool {
 	return l.waking >= maxBatch || !l.hasShareLocked()
 }
 
-// checkStateLocked returns why the state of the lane's pool keeps t out of the backlog, or nil.
+// checkStateLocked returns why a shutdown keeps t out of the backlog, or nil.
 func (l *lane) checkStateLocked(t Task) error {
-	switch {
+	switch err := l.checkOpenLocked(t); {
+	case err != nil:
+		return err
 	case l.pool != nil:
 		return l.pool.checkStateLocked(t)
 	case l.helper:
@@ -322,11 +338,17 @@ func (l *lane) checkStateLocked(t Task) error {
 	if p := l.likelyPoolLocked(); p != nil && l.active == 0 {
 		l.routeLocked(p)
 	}
-	return l.checkRoutesLocked(t)
+	if l.sender.limited == nil && l.active == 0 {
+		l.sender.leadTo(l.likelyLimitedLocked())
+	}
+	return cmp.Or(l.sender.limited.checkOpen(t), l.checkRoutesLocked(t))
 }
 
 // hasNextLocked reports whether the lane has a free slot and a task for it.
 func (l *lane) hasNextLocked() bool {
+	if l.limits.isOnHoldLocked() {
+		return false
+	}
 	if l.hasUrgentLocked() {
 		return true
 	}

@@ -93,6 +93,34 @@ func (l *Limiter) SetRate(perSecond float64, burst int) error {
 	return l.made().setRate(perSecond, burst)
 }
 
+// Pause stops the Limiter from passing tasks to its executor, even tasks that
+// [Future.Join] waits for. Those that it has passed on, at most n, still run.
+// Meanwhile it accepts up to n plus capacity tasks, which hold no worker and
+// use none of its rate. To pause a whole pool, put a Limiter in front of it.
+//
+// Shutting down the Limiter, or a pool or Limiter that it passes tasks to,
+// resumes it for good: from then on, Pause does nothing.
+func (l *Limiter) Pause() { l.made().pauseLanes() }
+
+// Resume undoes any number of calls to Pause. The waiting tasks start in order.
+func (l *Limiter) Resume() { l.made().resume() }
+
+// Shutdown rejects new tasks and blocked submitters with [ErrShutdown], and waits
+// until the accepted tasks' futures are done and their callbacks have returned.
+// The executor underneath is left alone.
+//
+// A Map, Group or other helper that has unfinished tasks on the Limiter goes on,
+// as does one that a task of the Limiter starts. Another Limiter in front of
+// this one finishes the tasks that it has, and rejects more.
+//
+// If ctx ends first, Shutdown returns its error, and the tasks go on. Shutdown
+// may be called any number of times.
+func (l *Limiter) Shutdown(ctx context.Context) error { return l.made().shutdown(ctx) }
+
+// Close is [Limiter.Shutdown] with no deadline. A task or callback that calls
+// Close on its own Limiter waits forever.
+func (l *Limiter) Close() error { return l.Shutdown(context.Background()) }
+
 // Stats returns the Limiter's counts, all from the same moment.
 func (l *Limiter) Stats() LimitStats {
 	s := l.made().stats()
@@ -119,6 +147,7 @@ type LimitStats struct {
 	Blocked  int    // submitters who wait for room
 	Keys     int    // keys that have tasks; 0 for a Limiter
 	Rejected uint64 // tasks refused because capacity or the total was reached, which includes a wait that expired
+	Paused   bool   // see [Limiter.Pause]
 }
 
 // laneLimits is what a Limiter and a Keyed have in common, and a helper lacks.
@@ -132,6 +161,8 @@ type laneLimits struct {
 	capacity, total int
 	errFull         error
 	rate
+	pause
+	drain
 
 	blocking bool
 	inLines  int              // the submitters in the lanes' lines, and the lanes further out
@@ -145,6 +176,7 @@ func (m *laneLimits) init(e Executor, n, capacity int, all iter.Seq[*lane]) {
 	check(cmp.Or(checkCall(context.Background(), e, true), checkSize(n, capacity)))
 	m.laneSpec.init(e, n)
 	m.limits, m.all, m.total = m, all, Unbounded
+	m.drain.init()
 	m.setCapacityLocked(capacity)
 }
 
@@ -211,7 +243,9 @@ func (m *laneLimits) stats() LimitStats {
 	check(m.check())
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.LimitStats
+	s := m.LimitStats
+	s.Paused = m.isPausedLocked()
+	return s
 }
 
 // countLocked changes the number of slots taken, and notes that the backlog has just changed by waiting.
@@ -229,6 +263,7 @@ func (l *lane) countLocked(active, waiting int) {
 	switch l.active + l.backlog.len() {
 	case 0:
 		m.Keys--
+		m.noteEmptied()
 	case active + waiting:
 		m.Keys++
 	}

@@ -41,7 +41,7 @@ func Map[In, Out any](ctx context.Context, e Executor, window int, in []In, fn f
 	m.lane.source = m
 	m.lane.mu.Unlock()
 	err := m.wait(func() {
-		m.submit(first, nil)
+		m.submit(first, 0, nil)
 		m.lane.advance()
 	})
 	switch {

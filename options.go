@@ -115,7 +115,6 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 		timed:     q.delayed || len(c.hooks) > 0,
 		cascades:  q.order == nil && !c.eager,
 		labels:    context.Background(),
-		closing:   make(chan struct{}),
 		done:      make(chan struct{}),
 	}
 	p.tenants, _ = q.order.(*tenants)
@@ -126,6 +125,7 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 		p.tenants.load = p.load
 	}
 	p.life, p.endLife = context.WithCancelCause(context.Background())
+	p.open, p.endOpen = context.WithCancel(context.Background())
 	p.lifeHolder = life.Hold(p.life)
 	if p.name != "" {
 		p.labels = pprof.WithLabels(p.labels, pprof.Labels("pool", p.name))

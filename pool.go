@@ -64,7 +64,8 @@ type Pool struct {
 	life    context.Context // ends when the pool stops or terminates
 	endLife context.CancelCauseFunc
 	labels  context.Context // holds the workers' profiler labels
-	closing chan struct{}   // closed as the pool leaves StateRunning
+	open    context.Context // ends as the pool leaves StateRunning
+	endOpen context.CancelFunc
 	done    chan struct{}
 
 	errSaturated, errShutdown, errDiscarded, errStopped error // with the pool's name

@@ -227,6 +227,7 @@ func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
 	p.free = nil
 	if !reused {
 		j.ending = freed
+		j.holdLimits()
 	}
 	return reused
 }
@@ -264,6 +265,7 @@ func (e *laneEntry) Links() *list.Links[laneEntry] { return &e.list }
 func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
 	switch {
 	case owes == e.listed:
+		return
 	case owes:
 		p.lanes.PushBack(e)
 		p.owingLanes.Add(1)
@@ -274,6 +276,7 @@ func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
 		p.pending.releases++
 	}
 	e.listed = owes
+	e.lane.innerSpec().holdAll(owes)
 }
 
 // lanesLocked returns the lanes that may owe the pool tasks.

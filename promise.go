@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/executor/executor/internal/observe"
+	"github.com/executor/executor/internal/share"
 )
 
 // A Promise is the writing end of a [Future] whose work no executor runs: the answer to a
@@ -13,7 +15,9 @@ import (
 // from any goroutine. The first end wins, and each reports whether it changed anything.
 type Promise[T any] struct {
 	promisedFuture[T]
-	turn chan struct{} // full while onCancel is being called; nil if there never was one
+	shareHolder
+	followed atomic.Pointer[job] // works toward the result; nil unless package batch has set it
+	turn     chan struct{}       // full while onCancel is being called; nil if there never was one
 
 	// Guarded by mu.
 	onCancel func() bool
@@ -31,6 +35,7 @@ func NewPromise[T any](cancel func() bool) *Promise[T] {
 		p.turn = make(chan struct{}, 1)
 	}
 	p.future.job.body, p.future.job.kind = p, promised
+	p.shareHolder = share.Hold[Task](sharedPromise[T]{p})
 	return p
 }
 
@@ -118,8 +123,12 @@ func (p *Promise[T]) setCanceler(goroutine string) {
 	p.canceler = goroutine
 }
 
-func (*Promise[T]) attempt() *job { return nil }
-func (p *Promise[T]) done()       { p.onCancel = nil }
+func (p *Promise[T]) attempt() *job { return p.followed.Load() }
+
+func (p *Promise[T]) done() {
+	p.onCancel = nil
+	p.followed.Store(nil)
+}
 
 // A promiser is the body of a promised job, which no executor ever has.
 type promiser interface {

@@ -199,8 +199,8 @@ func (m *laneLimits) onAlarm() {
 	m.unlock()
 }
 
-// endPauseLocked follows the end of a goroutine that was sending. m may be nil.
-func (m *laneLimits) endPauseLocked() {
+// endSendersPauseLocked follows the end of a goroutine that was sending. m may be nil.
+func (m *laneLimits) endSendersPauseLocked() {
 	if m != nil && m.pausedTil != 0 && m.senders < maxBatch/2 {
 		m.pausedTil = 0
 		m.setTimerLocked()

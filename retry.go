@@ -103,7 +103,7 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 	})
 	f.job.kind |= retried
 	t := Task{job: &f.job}.exposed() // it can be cancelled on its way
-	f.job.listen(&listener{call: func(*job) { own.arrived(false) }})
+	own.follow(&f.job)
 	f.OnDone(r.judge)
 	r.attempts++
 	r.current.Store(f)

@@ -24,6 +24,7 @@ func (l *lane) routeLocked(p *Pool) *route {
 		l.limits.wakeAllLocked() // blocked submitters have had no pool to watch
 	}
 	s.latest = p
+	l.limits.watchLocked(p.open)
 	if last := l.lastPool.Load(); last != p {
 		l.lastPool.Store(p)
 		l.routed = last != nil

@@ -28,6 +28,7 @@ func (j *job) settle(p *Pool) {
 // settleHere defers its steps, so that a callback that panics loses nothing.
 func (j *job) settleHere(p *Pool) {
 	defer j.complete(p)
+	j.holdLimits()
 	switch {
 	case j.links == nil:
 	case j.ending&freed != 0:
@@ -50,8 +51,17 @@ func (j *job) callsUsersFirst(p *Pool) bool {
 
 // complete makes the job done and sees to its callbacks, under no lock. p may be nil.
 func (j *job) complete(p *Pool) {
-	if callbacks := j.publish(); callbacks != nil {
+	var held *link
+	if j.ending&holding != 0 {
+		held = j.links
+	}
+	switch callbacks := j.publish(); {
+	case callbacks == nil:
+		held.releaseLimits()
+	case held == nil:
 		j.callBack(p, callbacks)
+	default:
+		j.callBack(p, append(callbacks, held.releaseLimits))
 	}
 }
 

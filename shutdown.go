@@ -90,11 +90,8 @@ func (p *Pool) shutDown() {
 
 // closeLocked moves the state forward to s, which is past running.
 func (p *Pool) closeLocked(s State) {
-	wasRunning := p.ctl.state() == StateRunning
 	p.ctl.advance(s)
-	if wasRunning {
-		close(p.closing)
-	}
+	p.endOpen()
 }
 
 // release gives up a hold, and terminates the pool if that was the last.

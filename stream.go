@@ -24,7 +24,7 @@ func Stream[In, Out any](ctx context.Context, e Executor, window int, in iter.Se
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		for item := range in {
 			s.len++ // no other goroutine takes or releases an item
-			s.add(item, nil)
+			s.add(s.newItem(item, nil))
 			if !s.deliver(func() bool { return s.len < window }, yield) {
 				return false
 			}
@@ -72,7 +72,7 @@ func streamOf[In, Out any](ctx context.Context, e Executor, window int, hasInput
 			yield(*new(Out), err)
 			return
 		}
-		s := &stream[In, Out]{fn: fn, ready: make(chan struct{}, 1), room: make(chan struct{}, 1)}
+		s := &stream[In, Out]{fn: fn, users: entryOf(fn), outer: ctx, ready: make(chan struct{}, 1), room: make(chan struct{}, 1)}
 		s.onEnd = func() { notify(s.ready); notify(s.room) }
 		s.init(ctx, e, window)
 		defer s.end()
@@ -88,7 +88,10 @@ func streamOf[In, Out any](ctx context.Context, e Executor, window int, hasInput
 type stream[In, Out any] struct {
 	batch
 	fn        func(context.Context, In) (Out, error)
+	users     uintptr         // the user's function, which fn may wrap
+	outer     context.Context // the caller's
 	unordered bool
+	keyedItem func(In) *streamItem[In, Out] // nil unless items have keys
 
 	// Each is notified after a change, for the goroutine that may wait for it. Neither
 	// goroutine waits for the context too, since a select would cost a tenth of an item's time.
@@ -122,12 +125,21 @@ const (
 // isDone reports whether the item, which may be nil, has its result.
 func (it *streamItem[In, Out]) isDone() bool { return it != nil && it.flags.Load()&itemIsDone != 0 }
 
-func (it *streamItem[In, Out]) function() uintptr { return entryOf(it.stream.fn) }
+func (it *streamItem[In, Out]) function() uintptr { return it.stream.users }
 
 func (it *streamItem[In, Out]) call(ctx context.Context) (err error) {
 	it.value, err = it.stream.fn(ctx, it.in)
 	return err
 }
+
+// An itemBody is the body of a streamItem's job: the item, or a keyedItem around it.
+type itemBody interface {
+	start()
+	seen()
+}
+
+func (it *streamItem[In, Out]) start() { it.stream.submit(&it.job, 0, nil) }
+func (*streamItem[In, Out]) seen()     {}
 
 func (it *streamItem[In, Out]) done() {
 	switch s := it.stream; {
@@ -148,19 +160,24 @@ func (s *stream[In, Out]) take() (ok, full bool) {
 	return !s.ended, s.len == s.settings.width
 }
 
-// add submits an item, or if the input gave an error for it, ends it with that.
-func (s *stream[In, Out]) add(in In, err error) {
+// newItem returns an item, which has failed already unless err is nil.
+func (s *stream[In, Out]) newItem(in In, err error) *streamItem[In, Out] {
 	it := &streamItem[In, Out]{stream: s, in: in}
 	it.job.tie(s.ctx, it)
+	it.job.err = err
+	return it
+}
+
+// add starts an item, or ends one that has failed already.
+func (s *stream[In, Out]) add(it *streamItem[In, Out]) {
 	if !s.unordered {
 		defer s.list(it)
 	}
-	if err != nil {
-		it.job.err = err
+	if it.job.err != nil {
 		it.job.complete(nil)
-		return
+	} else {
+		it.job.body.(itemBody).start()
 	}
-	s.submit(&it.job, nil)
 }
 
 func (s *stream[In, Out]) list(it *streamItem[In, Out]) {
@@ -187,10 +204,13 @@ func (s *stream[In, Out]) peek() (first *streamItem[In, Out], over bool) {
 
 func (s *stream[In, Out]) isOverLocked() bool { return s.len == 0 && (s.read || s.ended) }
 
-// release takes the first item off the list, which makes room for another. It returns what peek would.
-func (s *stream[In, Out]) release() (first *streamItem[In, Out], over bool) {
+// release takes it, the first item, off the list, which makes room for another. It returns what peek would.
+func (s *stream[In, Out]) release(it *streamItem[In, Out]) (first *streamItem[In, Out], over bool) {
+	if s.keyedItem != nil {
+		it.job.body.(itemBody).seen()
+	}
 	s.mu.Lock()
-	it, wasFull := s.first, s.len == s.settings.width
+	wasFull := s.len == s.settings.width
 	s.first, it.next = it.next, nil
 	if s.first == nil {
 		s.last = nil
@@ -216,7 +236,7 @@ func (s *stream[In, Out]) deliver(enough func() bool, yield func(Out, error) boo
 			if !yield(it.value, it.job.err) {
 				return false
 			}
-			it, over = s.release()
+			it, over = s.release(it)
 		case over, enough():
 			return true
 		default:
@@ -278,9 +298,18 @@ func (s *stream[In, Out]) readAll(in iter.Seq2[In, error], loop *waiter) {
 
 // feed adds an item to a pipe, and waits until there is room for another. It reports whether the stream goes on.
 func (s *stream[In, Out]) feed(item In, err error) bool {
+	var it *streamItem[In, Out]
+	switch {
+	case err != nil && s.outer.Err() != nil: // the loop yields the context's error itself, once
+		return false
+	case err == nil && s.keyedItem != nil:
+		it = s.keyedItem(item)
+	default:
+		it = s.newItem(item, err)
+	}
 	ok, full := s.take()
 	if ok {
-		s.add(item, err)
+		s.add(it)
 	}
 	if ok && full {
 		<-s.room
@@ -303,7 +332,7 @@ func (s *stream[In, Out]) end() {
 	}
 	for it, over := s.peek(); !over; it, over = s.peek() {
 		if it.isDone() {
-			s.release()
+			s.release(it)
 			continue
 		}
 		if it != nil {

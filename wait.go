@@ -185,6 +185,11 @@ func (j *job) listen(l *listener) {
 	l.call(j)
 }
 
+// follow has the listeners of a promised job called whenever its attempt moves.
+func (j *job) follow(attempt *job) {
+	attempt.listen(&listener{call: func(*job) { j.arrived(false) }})
+}
+
 // unlisten undoes listen.
 func (j *job) unlisten(l *listener) {
 	j.mu.Lock()

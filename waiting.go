@@ -121,7 +121,7 @@ func (s *scan) backlog(l *lane) {
 	s.lock, s.unlock = l.mu.Lock, l.mu.Unlock
 	s.lock()
 	where := monitor.ForLimit
-	if l.active < l.width && l.limits != nil && l.limits.Interval != 0 {
+	if l.active < l.width && l.limits != nil && l.limits.Interval != 0 || l.limits.isOnHoldLocked() {
 		where = monitor.ForLeave
 	}
 	s.jobs(l.backlog.jobs.All, l.backlog.jobs.Len(), where, l)

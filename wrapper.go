@@ -20,6 +20,9 @@ type sender struct {
 	routes []*route // the pools that the lane has reached since it became busy
 	latest *Pool    // the last that it has ever reached, or nil
 
+	limited      *laneSpec // the Limiter or key that it has last reached since it became busy, or nil
+	holdsLimited bool      // it has a hold on that: see drain.go
+
 	retry   *time.Timer // not nil while the lane waits to try again after ErrSaturated
 	backoff time.Duration
 }
@@ -81,7 +84,9 @@ func (l *lane) balanceWrappedLocked() {
 	idle := !owes && l.active == 0 && s.calls == 0
 	if idle {
 		s.resume()
+		s.leadTo(nil)
 	}
+	s.holdLimited(owes || s.calls+s.inTransit > 0)
 	s.dropRoutes(func(r *route) bool { return idle || r.passed && r.left <= 0 && s.inTransit == 0 })
 	for _, r := range s.routes {
 		r.hold(owes || s.calls+s.inTransit > 0)
@@ -94,7 +99,7 @@ func (l *lane) sendAll() {
 	defer func() { // a wrapper that does not return leaves the lane unlocked
 		l.mu.Lock()
 		l.senders--
-		l.limits.endPauseLocked()
+		l.limits.endSendersPauseLocked()
 		l.mu.Unlock()
 	}()
 	l.sendAllLocked()

@@ -52,10 +52,14 @@ func raceCommits(workloads []workload, commits []string) error {
 // more of the library than an early commit has.
 func newBuild(name, folder, program string) (build, error) {
 	files := []string{"serve_main.go", "child.go", "race.go", "workloads.go", "pools.go", "composition.go", "timers.go"}
-	if checkout.Build(program, folder, append(files, "pipeline.go")...) != nil {
-		if err := checkout.Build(program, folder, files...); err != nil {
-			return build{}, fmt.Errorf("the workloads cannot be built against %s: %w", name, err)
+	var err error
+	for _, newer := range [][]string{{"pipeline.go", "jobs.go"}, {"pipeline.go"}, nil} {
+		if err = checkout.Build(program, folder, slices.Concat(files, newer)...); err == nil {
+			break
 		}
+	}
+	if err != nil {
+		return build{}, fmt.Errorf("the workloads cannot be built against %s: %w", name, err)
 	}
 	names, err := command(program).Output()
 	return build{name, strings.Split(string(names), "\n"), func(w string) stopwatch { return served(command(program, w)) }}, err

@@ -415,6 +415,17 @@ func TestFromPond(t *testing.T) {
 			l.SetBlocking(true)
 			return ours(p, l)
 		})
+	alike(t, "a subpool's StopAndWait", " 0s 0s 1s 1.001s stopped; stopped at 2s",
+		func() side {
+			p := pond.NewPool(8)
+			sub := p.NewSubpool(2)
+			return side{submit: sub.Go, stop: sub.StopAndWait, cleanup: p.StopAndWait}
+		},
+		func() side {
+			p := plain(8)
+			l := executor.NewLimiter(p, 2, executor.Unbounded)
+			return side{submit: ours(p, l).submit, stop: func() { must(l.Close()) }, cleanup: ours(p, l).stop}
+		})
 	alike(t, "Resize(0)", " 0s 500ms 500ms 500ms", pool(1), mapped(pondSettings{size: 1, queue: pond.Unbounded}), 0)
 	bubble(t, "a failure and a panic", func(t *testing.T) {
 		theirs, here := pond.NewPool(1), executor.NewFixedPool(1, executor.WithErrorHandler(func(context.Context, error) {}))
@@ -472,6 +483,22 @@ func TestFromWorkerpool(t *testing.T) {
 		s.stop = func() { p.ShutdownNow(); <-p.Done() }
 		return s
 	})
+	for pause, want := range map[time.Duration]string{
+		time.Second: " 1s 1s 2s 2.001s stopped; stopped at 3s", time.Hour: " 1.5s 1.5s 2.5s 2.501s stopped; stopped at 3.5s",
+	} {
+		alike(t, fmt.Sprint("Pause for ", pause), want, func() side {
+			p := workerpool.New(2)
+			ctx, cancel := context.WithTimeout(bg, pause)
+			p.Pause(ctx)
+			return side{submit: p.Do, stop: p.StopWait, cleanup: cancel}
+		}, func() side {
+			p := executor.NewFixedPool(2)
+			l := executor.NewLimiter(p, 2, executor.Unbounded)
+			l.Pause()
+			time.AfterFunc(pause, l.Resume)
+			return ours(p, l)
+		})
+	}
 	bubble(t, "SubmitWait, and Submit after a stop", func(t *testing.T) {
 		theirs, here, start := workerpool.New(1), executor.NewFixedPool(1), time.Now()
 		theirs.SubmitWait(sleep)

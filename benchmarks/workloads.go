@@ -18,9 +18,12 @@ var (
 	roundTrip  = onPools("submit, get, submit, get", 50_000, 1, shape{workers: 64}, requests(1, 1, false))
 )
 
-// pipelineWorkloads is set by pipeline.go, which is left out of a build against
-// a commit that has no Pipe.
-var pipelineWorkloads = func() []workload { return nil }
+// These are set by pipeline.go and jobs.go, which are left out of a build against
+// a commit that lacks what they use.
+var (
+	pipelineWorkloads = func() []workload { return nil }
+	jobWorkloads      = func() []workload { return nil }
+)
 
 func workloads() []workload {
 	return append([]workload{
@@ -31,7 +34,7 @@ func workloads() []workload {
 		onPools("64 clients, 8 workers, 5 cancellable futures", 96_000, 1.25, shape{workers: 8}, requests(64, 5, true)),
 		onPools("empty tasks, bounded queue, blocking", 200_000, 1.5, shape{workers: 64, bounded: true}, tasks(1, nothing)),
 		onPools("empty tasks, no limit on workers", 200_000, 1, shape{}, tasks(1, nothing)),
-	}, slices.Concat(compositionWorkloads(), pipelineWorkloads(), timerWorkloads())...)
+	}, slices.Concat(compositionWorkloads(), pipelineWorkloads(), jobWorkloads(), timerWorkloads())...)
 }
 
 // A load does ops operations on a pool, and returns when they have all finished.

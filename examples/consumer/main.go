@@ -19,6 +19,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"os/signal"
@@ -83,62 +84,38 @@ type message struct {
 type handler func(context.Context, message) error
 
 // consume handles the messages of log that are not done, until the log or ctx ends or a message fails for good.
-func consume(ctx context.Context, log io.Reader, done *offsets, rate float64, handle handler) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	pool := executor.NewFixedPool(64)
-	keys := executor.NewKeyed[string](pool, 1, executor.Unbounded)
-	keys.SetBlocking(true) // so the log is not read while the total is reached
-	if err := errors.Join(keys.SetTotal(maxUnfinished), keys.SetRate(rate, 1)); err != nil {
+func consume(ctx context.Context, log io.Reader, done *offsets, rate float64, handle handler) (err error) {
+	pool, waiters, timer := executor.NewFixedPool(64), executor.NewCachedPool(), executor.NewSingleScheduled()
+	keys := executor.NewKeyed[string](pool, 1, 1)
+	if err := keys.SetRate(rate, 1); err != nil {
 		return err
 	}
-	timer := executor.NewSingleScheduled()
 	timer.ScheduleWithFixedDelay(ctx, time.Second, time.Second, func(context.Context) error { return done.commit() })
 
-	read := make(chan error, 1)
-	go func() { // a read cannot be interrupted
-		read <- scan(log, done, func(m message) bool {
-			executor.Go(ctx, keys.For(m.key), func(ctx context.Context) error {
-				err := errors.New("the handler panicked")
-				defer func() { // before the key's next task can start
-					if err != nil {
-						fail(fmt.Errorf("partition %q, offset %d: %w", m.partition, m.offset, err))
-					}
-				}()
-				err = withRetries(ctx, m, handle)
-				if err == nil {
-					done.add(m)
-				}
-				return err
-			})
-			return ctx.Err() == nil
-		})
-	}()
-	var err error
-	select {
-	case err = <-read:
-	case <-ctx.Done():
+	// A message keeps its turn through its retries. While it waits for one, or for the rate, it holds none of pool's workers.
+	keyOf, again := func(m message) string { return m.key }, executor.Backoff(8, 50*time.Millisecond, 5*time.Second)
+	process := func(ctx context.Context, m message) (message, error) {
+		attempt := func(ctx context.Context) (message, error) { return m, handle(ctx, m) }
+		if _, err := executor.Retry(ctx, keys.For(m.key), again, attempt).Get(ctx); err != nil {
+			return m, fmt.Errorf("partition %q, offset %d: %w", m.partition, m.offset, err)
+		}
+		return m, nil
 	}
-	return errors.Join(err, pool.Close(), timer.Close(), done.commit(), context.Cause(ctx))
+	var m message
+	for m, err = range executor.PipeKeyed(ctx, waiters, maxUnfinished, messages(log, done), keyOf, process) {
+		if err != nil {
+			break
+		}
+		done.add(m) // results come in the order of the log, so all earlier messages are done
+	}
+	return errors.Join(err, waiters.Close(), pool.Close(), timer.Close(), done.commit())
 }
 
-var again = executor.Backoff(8, 50*time.Millisecond, 5*time.Second)
-
-// withRetries tries again inside the key's task. executor.Retry would let the key's later messages pass.
-func withRetries(ctx context.Context, m message, handle handler) error {
-	for attempt := 1; ; attempt++ {
-		err := handle(ctx, m)
-		if err == nil {
-			return nil
-		}
-		wait, ok := again(attempt, err)
-		if !ok {
-			return fmt.Errorf("attempt %d: %w", attempt, err)
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
+// messages returns the messages of log whose offsets have not been committed.
+func messages(log io.Reader, done *offsets) iter.Seq2[message, error] {
+	return func(yield func(message, error) bool) {
+		if err := scan(log, done, func(m message) bool { return yield(m, nil) }); err != nil {
+			yield(message{}, err)
 		}
 	}
 }

@@ -93,7 +93,7 @@ func TestItStopsReadingWhileAThousandAreUnfinishedAndIsNotHeldByAQuietLog(t *tes
 		gate, dir := make(chan struct{}), t.TempDir()
 		go func() {
 			synctest.Wait()
-			assert.EqualValues(t, maxUnfinished+1, written.Load(), "and one is in the reader's hand")
+			assert.EqualValues(t, maxUnfinished, written.Load())
 			close(gate)
 			synctest.Wait()
 			cancel()
@@ -115,7 +115,7 @@ func TestAMessageThatFailsForGoodStopsItsKeyAndIsNotCommitted(t *testing.T) {
 			}
 			return nil
 		})
-		assert.EqualError(t, err, `partition "p", offset 1: attempt 8: away`)
+		assert.EqualError(t, err, `partition "p", offset 1: away`)
 		assert.Equal(t, 8, attempts)
 		assert.Equal(t, map[string]int{"p": 1}, open(t, dir).below)
 	})

@@ -17,17 +17,11 @@ type offsets struct {
 
 	mu    sync.Mutex
 	below map[string]int
-	above map[position]bool // messages that are done, past one that is not
-}
-
-type position struct {
-	partition string
-	offset    int
 }
 
 // loadOffsets reads what commit wrote, if anything, and checks that it can be written again.
 func loadOffsets(path string) (*offsets, error) {
-	o := &offsets{path: path, below: map[string]int{}, above: map[position]bool{}}
+	o := &offsets{path: path, below: map[string]int{}}
 	data, err := os.ReadFile(path)
 	if err == nil {
 		o.below, err = parseOffsets(data)
@@ -80,11 +74,7 @@ func (o *offsets) has(m message) bool {
 func (o *offsets) add(m message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.above[position{m.partition, m.offset}] = true
-	for next := (position{m.partition, o.below[m.partition]}); o.above[next]; next.offset++ {
-		delete(o.above, next)
-		o.below[m.partition]++
-	}
+	o.below[m.partition] = m.offset + 1
 }
 
 // commit replaces the file in one step, so that a kill leaves the old offsets or the new.

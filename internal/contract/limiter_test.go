@@ -19,6 +19,10 @@ type settable interface {
 	SetBlocking(on bool)
 	SetRate(perSecond float64, burst int) error
 	Stats() executor.LimitStats
+	Pause()
+	Resume()
+	Shutdown(context.Context) error
+	Close() error
 }
 
 // A limiter is a Limiter, or one key of a Keyed.
@@ -170,7 +174,8 @@ func TestANilOrZeroLimiterSaysHowToMakeOne(t *testing.T) {
 		errs = append(errs, l.Execute(bg, nothing), executor.Go(bg, l, succeed).Err(), executor.Go(bg, executor.Limit(l, 1, 1), succeed).Err())
 	}
 	for _, l := range []settable{(*executor.Limiter)(nil), new(executor.Limiter), noKeys, new(executor.Keyed[int])} {
-		errs = append(errs, l.Resize(1, 1), l.SetRate(1, 1), recovered(func() { l.SetBlocking(true) }), recovered(func() { l.Stats() }))
+		errs = append(errs, l.Resize(1, 1), l.SetRate(1, 1), recovered(func() { l.SetBlocking(true) }), recovered(func() { l.Stats() }),
+			recovered(l.Pause), recovered(l.Resume), l.Shutdown(bg), l.Close())
 	}
 	for _, err := range errs {
 		assert.ErrorIs(t, err, executor.ErrInvalid)

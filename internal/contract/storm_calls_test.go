@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/batch"
 )
 
 func (c *client) ticket(ctx context.Context, detached bool) (context.Context, *ticket) {
@@ -45,7 +46,9 @@ func (c *client) step() {
 	if c.IntN(8) == 0 {
 		defer time.AfterFunc(c.moment(), cancel).Stop()
 	}
-	switch op := c.IntN(26); {
+	switch op := c.IntN(28); {
+	case op > 25:
+		c.batches(ctx)
 	case op > 23:
 		c.nestInLane(ctx)
 	case op == 20:
@@ -156,7 +159,21 @@ func (c *client) fanOut(ctx context.Context, e executor.Executor, gauges ...*gau
 		fns[i] = func(ctx context.Context) (int, error) { return item(ctx, i) }
 	}
 	var err error
-	switch window := 1 + c.IntN(6); c.IntN(7) {
+	switch window := 1 + c.IntN(6); c.IntN(9) {
+	case 7:
+		err = executor.ForEach(ctx, e, window, executor.FromSlice(indexes(len(items))), func(ctx context.Context, i int) error { return errOf(item(ctx, i)) })
+	case 8:
+		var keys [3]gauge
+		for _, itemErr := range executor.PipeKeyed(ctx, e, 2*window, countTo(len(items), nil), func(i int) int { return i % 3 }, func(ctx context.Context, i int) (int, error) {
+			defer keys[i%3].enter()()
+			c.require(keys[i%3].peak() == 1, "two items with one key ran at once")
+			return item(ctx, i)
+		}) {
+			err = cmp.Or(err, itemErr)
+			if err != nil && window%2 == 0 {
+				break
+			}
+		}
 	case 5, 6:
 		stage := pipes[[]string{"Pipe", "PipeUnordered"}[c.IntN(2)]]
 		input := countTo(len(items), nil)
@@ -310,13 +327,47 @@ func (c *client) promise(ctx context.Context) {
 	c.require(errors.Is(err, f.Err()), "a promise has %v, and its task %v", err, f.Err())
 }
 
+// batches submits to a batcher from two goroutines, cancels some inputs, and audits them all.
+func (c *client) batches(ctx context.Context) {
+	e, gauges := c.route()
+	tickets, how := make([]ticket, 1+c.IntN(12)), c.IntN(endings)
+	b := batch.New(e, 1+c.IntN(4), c.moment(), func(_ context.Context, in []int) ([]int, error) {
+		for _, i := range in {
+			tickets[i].runs.Add(1)
+		}
+		return in, c.leaf(new(ticket), how, gauges...)
+	})
+	futures := make([]*executor.Future[int], len(tickets))
+	var wg sync.WaitGroup
+	for first := range 2 {
+		wg.Go(func() {
+			for i := first; i < len(futures); i += 2 {
+				futures[i] = b.Submit(ctx, i)
+				[]func(){b.Flush, func() { futures[i].Cancel() }, func() {}, func() {}}[rand.IntN(4)]()
+			}
+		})
+	}
+	wg.Wait()
+	assert.NoError(c.t, b.Close())
+	for i, f := range futures {
+		v, err := f.Get(endedCtx())
+		runs, status := tickets[i].runs.Load(), f.Status()
+		c.require(status >= executor.StatusSucceeded && runs <= 1 && (runs == 0) == (status == executor.StatusNotRun) && (err != nil || v == i),
+			"input %d ran %d times, and its future is %v with %d, %v", i, runs, status, v, err)
+	}
+}
+
 // tune changes a setting of the Limiter or the keys.
 func (c *client) tune() {
 	l, width := settable(c.limit), limitWidth
 	if c.IntN(2) == 0 {
 		l, width = c.keyed, 1
 	}
-	switch c.IntN(5) {
+	switch c.IntN(6) {
+	case 5:
+		l.Pause()
+		time.Sleep(c.moment())
+		l.Resume()
 	case 0:
 		assert.NoError(c.t, l.Resize(1+c.IntN(width), c.IntN(12)))
 	case 1:

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"regexp"
@@ -271,12 +272,17 @@ func (s *storm) blow(r *rand.Rand, clients, steps int) {
 }
 
 func (s *storm) stop(now bool) {
+	if rand.IntN(2) == 0 {
+		l := []settable{s.limit, s.keyed}[rand.IntN(2)]
+		assert.NoError(s.t, l.Close())
+		s.require(!l.Stats().Paused, "a limiter is paused after Close")
+	}
 	if !now {
 		_ = s.pool.Shutdown(endedCtx())
 		return
 	}
 	for _, task := range s.pool.ShutdownNow() {
-		if tk := ticketOf(task.Context()); tk.detached {
+		if tk := ticketOf(task.Context()); tk != nil && tk.detached {
 			tk.ends.Add(1)
 		}
 	}
@@ -284,6 +290,7 @@ func (s *storm) stop(now bool) {
 
 func (s *storm) close() {
 	assert.NoError(s.t, s.pool.Close())
+	assert.NoError(s.t, errors.Join(s.keyed.Close(), s.limit.Close()))
 	st := s.pool.Stats()
 	assert.NoError(s.t, checkStats(st))
 	s.require(st.Workers+st.Queued+st.Blocked+st.OnCaller+st.Waiting == 0 && st.Largest <= s.ceiling, "at termination: %+v", st)

@@ -150,7 +150,13 @@ func TestAStreamWhoseInputReturnsAtTheContextsEndSaysSo(t *testing.T) {
 
 type pipe = func(context.Context, executor.Executor, int, iter.Seq2[int, error], item) iter.Seq2[int, error]
 
-var pipes = map[string]pipe{"Pipe": executor.Pipe[int, int], "PipeUnordered": executor.PipeUnordered[int, int]}
+var pipes = map[string]pipe{"Pipe": executor.Pipe[int, int], "PipeUnordered": executor.PipeUnordered[int, int], "PipeKeyed": pipeKeyedBy(func(i int) int { return i })}
+
+func pipeKeyedBy(key func(int) int) pipe {
+	return func(ctx context.Context, e executor.Executor, window int, in iter.Seq2[int, error], fn func(context.Context, int) (int, error)) iter.Seq2[int, error] {
+		return executor.PipeKeyed(ctx, e, window, in, key, fn)
+	}
+}
 
 // countTo yields the numbers below n, and then calls last.
 func countTo(n int, last func(yield func(int, error) bool)) iter.Seq2[int, error] {

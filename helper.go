@@ -147,7 +147,7 @@ func (b *batch) close() {
 }
 
 // submit gives the lane a new job that is tied to the batch's context.
-func (b *batch) submit(j *job, err error) {
+func (b *batch) submit(j *job, m mode, err error) {
 	if err == nil {
 		err = b.ctx.Err()
 	}
@@ -160,12 +160,12 @@ func (b *batch) submit(j *job, err error) {
 		}
 	}()
 	if err == nil {
-		t := Task{job: j}
+		t := Task{job: j, mode: m}
 		if b.waiter != nil {
-			t.mode = nested | byTask
+			t.mode |= nested | byTask
 			b.waiter.add(j)
 		} else if b.waited.Load() {
-			t.mode = byTask
+			t.mode |= byTask
 		}
 		if !b.sendQuickly(j) {
 			err = errAbandoned // in case a hook for its rejection does not return

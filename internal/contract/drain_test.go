@@ -1,0 +1,132 @@
+package contract
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/executor/executor"
+)
+
+func TestALimitersShutdownRejectsNewAndBlockedSubmittersAndFinishesTheRest(t *testing.T) {
+	eachLimiter(t, 1, 1, func(t *testing.T, p *rig, l limiter) {
+		l.SetBlocking(true)
+		release := occupy(t, l.exec, 1)
+		waiting := executor.Go(bg, l.exec, succeed)
+		blocked := block(bg, t, l.exec, nothing)
+		assert.ErrorIs(t, l.Shutdown(endedCtx()), context.Canceled)
+		assert.ErrorIs(t, <-blocked, executor.ErrShutdown)
+		assert.ErrorIs(t, l.exec.Execute(bg, nothing), executor.ErrShutdown)
+		closers := []<-chan error{async(l.Close), async(l.Close), async(l.Close)}
+		assert.Empty(t, closers[0])
+		release()
+		for _, closed := range closers {
+			assert.NoError(t, <-closed)
+		}
+		assert.Equal(t, executor.StatusSucceeded, waiting.Status())
+		assertNotRun(t, executor.Go(bg, l.exec, succeed), executor.ErrShutdown)
+		assert.NoError(t, l.Shutdown(endedCtx()))
+		inside(t, p, nothing)
+	})
+}
+
+func TestALimitersCloseWaitsForCallbacksHoweverTheTaskEnds(t *testing.T) {
+	slow := func(struct{}, error) { time.Sleep(time.Minute) }
+	for name, start := range map[string]func(t *testing.T, p *rig, e executor.Executor){
+		"it ran": func(_ *testing.T, _ *rig, e executor.Executor) {
+			executor.Go(bg, e, func(context.Context) error { time.Sleep(ms); return nil }).OnDone(slow)
+			time.Sleep(ms)
+		},
+		"Task.OnDone": func(t *testing.T, _ *rig, e executor.Executor) {
+			require.NoError(t, withOnDone(e, func(error) { time.Sleep(time.Minute) }).Execute(bg, nothing))
+		},
+		"canceled in the limiter": func(t *testing.T, _ *rig, e executor.Executor) {
+			defer occupy(t, e, 1)()
+			f := executor.Go(bg, e, succeed)
+			f.OnDone(slow)
+			go f.Cancel()
+			synctest.Wait()
+		},
+		"its context ended in the pool": func(t *testing.T, p *rig, e executor.Executor) {
+			defer occupy(t, p, 8)()
+			ctx, cancel := context.WithCancel(bg)
+			executor.Go(ctx, e, succeed).OnDone(slow)
+			cancel()
+			synctest.Wait()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachLimiter(t, 1, 1, func(t *testing.T, p *rig, l limiter) {
+				start(t, p, l.exec)
+				began := time.Now()
+				require.Zero(t, l.settled().Active, "the slot is free already")
+				require.NoError(t, l.Close())
+				assert.Equal(t, time.Minute, time.Since(began))
+			})
+		})
+	}
+}
+
+func TestABusyHelperGoesOnWhileItsLimiterDrains(t *testing.T) {
+	forEach(t, twoWays, func(t *testing.T, front way) {
+		for _, via := range twoWays {
+			l := executor.NewLimiter(via(newPool(t, 2, 2).Pool), 2, 0)
+			var ran atomic.Int32
+			item := func(_ context.Context, i int) (int, error) { time.Sleep(time.Second); ran.Add(1); return i, nil }
+			mapped := async(func() error { return errOf(executor.Map(bg, front(l), 1, indexes(20), item)) })
+			parent := executor.Go(bg, l, func(ctx context.Context) error {
+				time.Sleep(ms)
+				assert.ErrorIs(t, executor.Go(ctx, l, succeed).Err(), executor.ErrShutdown)
+				return errOf(executor.Map(ctx, front(l), 2, indexes(5), item))
+			})
+			require.NoError(t, l.Close())
+			assert.EqualValues(t, 25, ran.Load())
+			assert.NoError(t, <-mapped)
+			assert.Equal(t, executor.StatusSucceeded, parent.Status())
+			assert.ErrorIs(t, errOf(executor.Map(bg, front(l), 1, indexes(1), item)), executor.ErrShutdown)
+		}
+	})
+}
+
+func TestALimiterInFrontOfOneThatDrainsFinishesWhatItHasAndRejectsMore(t *testing.T) {
+	bothWays(t, limiters, func(t *testing.T, build makeLimiter, via way) {
+		inner := build(newPool(t, 2, 2).Pool, 2, 2)
+		front := build(via(inner.exec), 1, 9)
+		require.NoError(t, front.SetRate(1, 1)) // so that the inner one is empty between tasks
+		var ran log[int]
+		for i := range 4 {
+			require.NoError(t, front.exec.Execute(bg, ran.adder(i)))
+		}
+		closed := async(inner.Close)
+		assert.ErrorIs(t, front.exec.Execute(bg, nothing), executor.ErrShutdown)
+		require.NoError(t, <-closed)
+		assert.Equal(t, indexes(4), ran.all())
+	})
+}
+
+func TestClosingALimiterWaitsForAPipelinesEarlierStages(t *testing.T) {
+	eachLimiter(t, 8, executor.Unbounded, func(t *testing.T, _ *rig, l limiter) {
+		ctx, cancel := context.WithCancel(bg)
+		var running gauge
+		first := executor.Pipe(ctx, l.exec, 4, countTo(100, nil), func(ctx context.Context, i int) (int, error) {
+			defer running.enter()()
+			if i > 0 {
+				<-ctx.Done()
+			}
+			time.Sleep(time.Second)
+			return i, nil
+		})
+		for range executor.Pipe(ctx, l.exec, 4, first, same) {
+			break
+		}
+		cancel()
+		require.NoError(t, l.Close())
+		now, most := running.read()
+		assert.Equal(t, []int{0, 4}, []int{now, most})
+	})
+}

@@ -1,0 +1,90 @@
+package executor
+
+import (
+	"context"
+	"slices"
+)
+
+// A pause is what a Limiter or Keyed keeps for Pause. The lanes' lock guards it.
+//
+// Whatever is shutting down waits for the tasks that it is owed, and would wait
+// in vain for a paused lane. So a pause watches each pool and Limiter that the
+// lanes lead to, and ends for good when one of them is shut down.
+type pause struct {
+	watches map[context.Context]func() bool // by the context "open" of each; nil unless paused
+	over    bool
+}
+
+func (m *laneLimits) pauseLanes() {
+	check(m.check())
+	m.mu.Lock()
+	defer m.unlock()
+	if m.Paused || m.pause.over {
+		return
+	}
+	m.Paused, m.watches = true, map[context.Context]func() bool{}
+	m.watchLimitsLocked(&m.laneSpec)
+	m.watchLimitsLocked(m.lastLimited)
+	if p := m.lastPool.Load(); p != nil {
+		m.watchLocked(p.open)
+	}
+	lanes := slices.Collect(m.all)
+	for _, l := range lanes {
+		if l.sender == nil {
+			continue
+		}
+		m.watchLimitsLocked(l.sender.limited)
+		for _, r := range l.sender.routes {
+			m.watchLocked(r.pool.open)
+		}
+	}
+	if !m.isPausedLocked() {
+		m.endPauseLocked()
+	}
+	m.advanceLocked(lanes) // each gives up its turn at a total further in
+}
+
+// watchLocked has a pause end when open does. m may be nil.
+func (m *laneLimits) watchLocked(open context.Context) {
+	if m.isOnHoldLocked() && m.watches[open] == nil {
+		m.watches[open] = context.AfterFunc(open, m.resume)
+	}
+}
+
+func (m *laneLimits) watchLimitsLocked(s *laneSpec) {
+	for limits := range s.allLimits {
+		m.watchLocked(limits.open)
+	}
+}
+
+// isOnHoldLocked reports whether the lanes must send nothing. m may be nil.
+func (m *laneLimits) isOnHoldLocked() bool { return m != nil && m.Paused }
+
+// isPausedLocked is isOnHoldLocked, but is false from the moment of a shutdown,
+// which the watch takes a moment to act on.
+func (m *laneLimits) isPausedLocked() bool {
+	for open := range m.watches {
+		if open.Err() != nil {
+			return false
+		}
+	}
+	return m.Paused
+}
+
+func (m *laneLimits) resume() {
+	check(m.check())
+	m.mu.Lock()
+	defer m.unlock()
+	if m.Paused {
+		m.endPauseLocked()
+		m.advanceLocked(slices.Collect(m.all))
+	}
+}
+
+func (m *laneLimits) endPauseLocked() {
+	m.pause.over = !m.isPausedLocked()
+	for _, stop := range m.watches {
+		stop()
+	}
+	m.Paused, m.watches = false, nil
+}
