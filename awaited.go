@@ -5,15 +5,17 @@ import (
 )
 
 // What happens when a running task waits for a job that is in a lane's backlog.
-// The job can run in that task's place only once it is in the pool, and the task
-// may be the only worker. So the lane sends past its share of the queue, and:
+// The job can run in that task's place only once it is in the pool, and the
+// task may be the only worker. So the lane sends past its share of the queue,
+// and:
 //
-//   - If the task has a slot of the lane, it lends it, and the job is sent at once.
-//   - If the lane has a rate, the job is sent before those ahead of it, which would
-//     take its token. A serial lane keeps its order.
+//   - If the task has a slot of the lane, it lends it, and the job is sent at
+//     once.
+//   - If the lane has a rate, the job is sent before those ahead of it, which
+//     would take its token. A serial lane keeps its order.
 
-// urgent is the jobs in a backlog that may pass the others, in the order in which
-// they were awaited, and some that have since left.
+// urgent is the jobs in a backlog that may pass the others, in the order in
+// which they were awaited, and some that have since left.
 type urgent struct {
 	borrowers, joined fifo.List[*job]
 	next              *job // what hasUrgentLocked last found
@@ -41,7 +43,8 @@ func (l *lane) await(j *job, lent bool) {
 	}
 }
 
-// recall takes back the slot that j has been lent, and reports false if j has left the backlog.
+// recall takes back the slot that j has been lent, and reports false if j has
+// left the backlog.
 func (l *lane) recall(j *job) bool {
 	l.mu.Lock()
 	defer l.unlock()
@@ -69,7 +72,8 @@ func (l *lane) hasUrgentLocked() bool {
 	if l.urgent == nil {
 		return false
 	}
-	// A direct lane's task can wait for a token in the pool. Any other takes one that is reserved.
+	// A direct lane's task can wait for a token in the pool. Any other takes
+	// one that is reserved.
 	hasToken := l.hasTokenLocked() || l.pool != nil || l.bucket.Tokens > 0
 	j, joined := l.firstLocked(&l.urgent.borrowers, borrows), l.firstLocked(&l.urgent.joined, awaited)
 	if j == nil && l.bucket != nil && l.width > 1 && l.active < l.width {
@@ -82,7 +86,8 @@ func (l *lane) hasUrgentLocked() bool {
 	return j != nil
 }
 
-// firstLocked returns the first of jobs that is still in the backlog and has the mark m, or nil.
+// firstLocked returns the first of jobs that is still in the backlog and has
+// the mark m, or nil.
 func (l *lane) firstLocked(jobs *fifo.List[*job], m marks) *job {
 	for ; jobs.Len() > 0; jobs.Pop() {
 		if j := jobs.First(); j.at.Load() == &l.location && j.has(m) {
@@ -92,7 +97,8 @@ func (l *lane) firstLocked(jobs *fifo.List[*job], m marks) *job {
 	return nil
 }
 
-// awaitIn tells l that the waiter's task waits for j, which was last seen in l's backlog.
+// awaitIn tells l that the waiter's task waits for j, which was last seen in
+// l's backlog.
 func (w *waiter) awaitIn(l *lane, j *job) {
 	lent := w.lender.hasLentSlot(j, l) // it may have borrowed the slot of a lane further out
 	if !lent && w.lender.hasSlot(func(other *lane) bool { return other == l }) {
@@ -112,7 +118,8 @@ type slotLoan struct {
 	back <-chan struct{} // closed when the slots come back from whoever has them; may be nil
 }
 
-// lendSlot lends the task's slots to the first job that needs them, unless they are lent.
+// lendSlot lends the task's slots to the first job that needs them, unless they
+// are lent.
 func (w *waiter) lendSlot(loan *slotLoan) {
 	if loan.back != nil && !isClosed(loan.back) {
 		return
@@ -152,8 +159,9 @@ func (w *waiter) nextBorrower() (*job, *lane, chan struct{}) {
 	return nil, nil, nil
 }
 
-// end follows a wait, after which the task goes on with its slots. So it takes them
-// back if the borrower has not been sent, and otherwise waits for that to end.
+// end follows a wait, after which the task goes on with its slots. So it takes
+// them back if the borrower has not been sent, and otherwise waits for that to
+// end.
 func (loan *slotLoan) end(w *waiter) {
 	j := loan.job
 	if j == nil || isClosed(loan.back) {

@@ -6,8 +6,8 @@ package executor
 //
 // But it still stands for one of the pool's places. A task that has that place
 // waits in awayWorkers.next, which is the front of the queue in all but its
-// capacity: whichever worker is free first takes the task, and until then it can
-// be canceled or joined.
+// capacity: whichever worker is free first takes the task, and until then it
+// can be canceled or joined.
 
 // awayWorkers is a pool's workers that are away. Pool.mu guards it.
 type awayWorkers struct {
@@ -16,15 +16,17 @@ type awayWorkers struct {
 	inits
 }
 
-// hasPlaceAwayLocked reports whether an away worker's place is free, though the
-// queue is full and every other worker busy.
+// hasPlaceAwayLocked reports whether the pool can take one more task although
+// its queue is full, because a worker is away and so has no task. Without this,
+// a slow callback would get a task rejected while fewer than max plus capacity
+// are unfinished.
 func (p *Pool) hasPlaceAwayLocked() bool {
 	unfinished := p.ctl.workers() - p.away + p.next.Len()
 	return p.next.Len() < p.away && unfinished < p.max && p.roomLocked() == 0
 }
 
-// placeAwayLocked gives that place to the first task in the queue, and puts e at
-// the back, which keeps the order.
+// placeAwayLocked gives that place to the first task in the queue, and puts e
+// at the back, which keeps the order.
 func (p *Pool) placeAwayLocked(e entry) {
 	if p.queue.len == 0 {
 		p.putNextLocked(e)
@@ -53,7 +55,8 @@ func (p *Pool) removeNextLocked(j *job) *job {
 	return j
 }
 
-// hasCallbacks reports whether a callback is to follow the end of j, which may be nil.
+// hasCallbacks reports whether a callback is to follow the end of j, which may
+// be nil.
 func (j *job) hasCallbacks() bool {
 	if j == nil {
 		return false

@@ -6,9 +6,10 @@ import (
 	"github.com/executor/executor/internal/fifo"
 )
 
-// A backlog holds a lane's waiting tasks in order. Those with jobs are in a list, from
-// which a cancel can take any. Plain ones are kept apart, and each job notes in its index
-// how many of those had come before it.
+// A backlog holds a lane's waiting tasks in order. Tasks that have jobs are in
+// a linked list, so that a cancel can remove any of them. Plain tasks are in a
+// list of their own, which needs less memory. To keep the order between the two
+// lists, each job's index is the number of plain tasks that came before it.
 type backlog struct {
 	jobs   jobList
 	plain  fifo.List[plainTask]
@@ -42,7 +43,8 @@ func (b *backlog) firstJob() *job {
 	return nil
 }
 
-// nextLocked takes the task that hasNextLocked has just found, and moves its job to at.
+// nextLocked takes the task that hasNextLocked has just found, and moves its
+// job to at.
 func (l *lane) nextLocked(at *location, spare *job) Task {
 	j := l.backlog.firstJob()
 	if l.urgent != nil {
@@ -126,7 +128,8 @@ func (l *lane) stop(p *Pool, jobs *jobList) {
 	l.balanceWrappedLocked()
 }
 
-// takeAllLocked claims every waiting task, and adds it to jobs for the caller to settle.
+// takeAllLocked claims every waiting task, and adds it to jobs for the caller
+// to settle.
 func (l *lane) takeAllLocked(jobs *jobList, err error, how ending) {
 	for l.backlog.len() > 0 {
 		j := l.backlog.firstJob()
@@ -143,7 +146,8 @@ func (l *lane) takeAllLocked(jobs *jobList, err error, how ending) {
 	}
 }
 
-// settleAndUnlock settles jobs that have ended in the backlog, before the pool can terminate.
+// settleAndUnlock settles jobs that have ended in the backlog, before the pool
+// can terminate.
 func (l *lane) settleAndUnlock(jobs jobList) {
 	p := l.lastPool.Load()
 	if p != nil {

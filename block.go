@@ -9,9 +9,9 @@ import (
 // served. They are those of submitters under Block, and those that lanes are
 // owed, for which no goroutine waits.
 
-// blockLocked waits, with the pool unlocked, until the task has been given a place
-// or cannot be. The submitter does not compete for the place: whoever makes room
-// moves the task into it, and then tells the submitter.
+// blockLocked waits, with the pool unlocked, until the task has been given a
+// place or cannot be. The submitter does not compete for the place: whoever
+// makes room moves the task into it, and then tells the submitter.
 func (p *Pool) blockLocked(a *arrival) error {
 	j := a.job
 	ctx := j.parent
@@ -21,7 +21,7 @@ func (p *Pool) blockLocked(a *arrival) error {
 	j.mu.Unlock()
 	p.joinLineLocked(j, false)
 	j.arrived(false) // a task may be in Join on the Retry whose attempt this is
-	p.ctl.hold()     // until a refusal has been counted
+	p.ctl.hold()     // until a rejection has been counted
 	defer p.release()
 	p.unlock()
 
@@ -58,7 +58,8 @@ func (p *Pool) joinLineLocked(j *job, owed bool) {
 	}
 }
 
-// leftLineLocked follows j's removal from the line, and tells its submitter, if one waits.
+// leftLineLocked follows j's removal from the line, and tells its submitter, if
+// one waits.
 func (p *Pool) leftLineLocked(j *job, admitted error) {
 	if p.tenants != nil {
 		p.tenants.leaveLine(j)
@@ -72,7 +73,8 @@ func (p *Pool) leftLineLocked(j *job, admitted error) {
 	j.observers.Load().admitted <- admitted
 }
 
-// admitFromLineLocked gives the first task in the line a place, if there is one.
+// admitFromLineLocked gives the first task in the line a place, if there is
+// one.
 func (p *Pool) admitFromLineLocked() bool {
 	if p.tenants != nil {
 		return p.admitTenantLocked()
@@ -93,7 +95,7 @@ func standingInLine(j *job) standing {
 	return asFirstInLine
 }
 
-// unblockLocked gives a task in the line back to its submitter to refuse. Being
+// unblockLocked gives a task in the line back to its submitter to reject. Being
 // claimed, it is that goroutine's alone until then.
 func (p *Pool) unblockLocked(j *job, err error) {
 	p.line.Remove(j)
@@ -102,7 +104,8 @@ func (p *Pool) unblockLocked(j *job, err error) {
 	p.leftLineLocked(j, err)
 }
 
-// unblockAllLocked refuses every submitter in the line, and leaves the owed tasks.
+// unblockAllLocked rejects every submitter in the line, and leaves the owed
+// tasks.
 func (p *Pool) unblockAllLocked() {
 	for _, j := range slices.Collect(p.line.All) {
 		if !j.has(noSubmitter) {

@@ -8,15 +8,17 @@ import (
 )
 
 // A full lane turns a submitter away, or makes it wait. Each lane has a line of
-// its own. Whoever makes room calls the earliest submitter whose lane has some, if
-// the total has too. That one submits, and so calls the next. Newcomers cannot
-// pass meanwhile.
+// its own. Whoever makes room calls the earliest submitter whose lane has some,
+// if the total has too. That one submits, and so calls the next. Newcomers
+// cannot pass meanwhile.
 
-// A blockedLine is the submitters who wait for room in one lane. It is never empty.
+// A blockedLine is the submitters who wait for room in one lane. It is never
+// empty.
 type blockedLine struct {
 	list.List[submitter, *submitter]
-	// passers counts the owed tasks that have come since the last submitter went in. They do not count
-	// against the first, or a long Map, which always has a task past the capacity, would starve it.
+	// passers counts the owed tasks that have come since the last submitter
+	// went in. They do not count against the first, or a long Map, which always
+	// has a task past the capacity, would starve it.
 	passers int
 	listed  bool // it is in laneLimits.next,
 	index   int32
@@ -47,13 +49,15 @@ func (m *laneLimits) totalHasRoomLocked() bool {
 	return ahead < m.total
 }
 
-// fitsLocked reports whether the lane's capacity allows another task, if so many are not counted.
+// fitsLocked reports whether the lane's capacity allows another task, if so
+// many are not counted.
 func (l *lane) fitsLocked(uncounted int) bool {
 	return max(l.active+l.backlog.len()-uncounted, 0)-l.width < l.limits.capacity
 }
 
-// turnsAwayLocked reports whether t cannot enter the lane now. An owed task cannot be refused, so it waits past
-// the capacity, as it would in a pool's line. The lane that sent it then sends no more until it has started.
+// turnsAwayLocked reports whether t cannot enter the lane now. An owed task
+// cannot be rejected, so it waits past the capacity, as it would in a pool's
+// line. The lane that sent it then sends no more until it has started.
 func (l *lane) turnsAwayLocked(t Task) bool {
 	if t.mode&owed == 0 {
 		return !l.hasRoomLocked() && !l.needsNoRoom(t) || l.forecastLocked(t.job).tooLong()
@@ -64,14 +68,16 @@ func (l *lane) turnsAwayLocked(t Task) bool {
 	return false
 }
 
-// needsNoRoom reports whether t is the first task of a helper whose caller has a
-// slot of the lane, which it will lend.
+// needsNoRoom reports whether t is the first task of a helper that a task of
+// this lane has called. That task will lend its own slot, so t needs no room,
+// and rejecting it would make recursion fail on a full Limiter.
 func (l *lane) needsNoRoom(t Task) bool {
 	return t.mode&nested != 0 && lenderOf(t.Context()).hasSlot(func(other *lane) bool { return other == l })
 }
 
-// awaitRoomLocked is for a loose task that the lane turns away. It returns the refusal, or else
-// waits, with the lane unlocked, until t may enter or has been cancelled.
+// awaitRoomLocked is for a loose task that the lane turns away. It returns the
+// rejection, or else waits, with the lane unlocked, until t may enter or has
+// been canceled.
 func (l *lane) awaitRoomLocked(t Task) error {
 	m, closing := l.limits, l.closingLocked()
 	if err := l.checkStateLocked(t); err != nil {
@@ -130,7 +136,7 @@ func (l *lane) awaitRoomLocked(t Task) error {
 	}
 }
 
-// rejectLocked counts a refusal, and returns its error.
+// rejectLocked counts a rejection, and returns its error.
 func (l *lane) rejectLocked(j *job) error {
 	m := l.limits
 	m.Rejected++
@@ -215,8 +221,9 @@ func (m *laneLimits) wakeAllLocked() {
 	}
 }
 
-// closingLocked returns a channel that is closed when the lane's pool is shut down, or
-// nil if it knows no pool that is running. Call it before checkStateLocked, so that one of the two sees a shutdown.
+// closingLocked returns a channel that is closed when the lane's pool is shut
+// down, or nil if it knows no pool that is running. Call it before
+// checkStateLocked, so that one of the two sees a shutdown.
 func (l *lane) closingLocked() <-chan struct{} {
 	if p := l.likelyPoolLocked(); p != nil && p.ctl.state() == StateRunning {
 		return p.open.Done()

@@ -18,11 +18,12 @@ type env struct {
 	loans       // of the task that is running
 }
 
-// A taskContext is the context of one run of a task, and that run's place in its pool.
-// A detached task gets it as it is, and a tied one inside a tiedContext.
+// A taskContext is the context of one run of a task, and that run's place in
+// its pool. A detached task gets it as it is, and a tied one inside a
+// tiedContext.
 //
-// Each run has its own: a function may keep its context after it
-// returns, and must not then be able to lend the place of a later task.
+// Each run has its own: a function may keep its context after it returns, and
+// must not then be able to lend the place of a later task.
 type taskContext struct {
 	*origin
 	flags atomic.Uint32
@@ -67,7 +68,8 @@ const (
 
 type taskKey struct{}
 
-// taskContextOf returns the innermost task's context that ctx derives from, or nil.
+// taskContextOf returns the innermost task's context that ctx derives from, or
+// nil.
 func taskContextOf(ctx context.Context) *taskContext {
 	r, _ := ctx.Value(taskKey{}).(*taskContext)
 	return r
@@ -78,9 +80,9 @@ type tiedKey struct{}
 
 var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
 
-// valuesOf returns a context with the values of ctx, for a detached task. It steps
-// over other tasks' contexts, or a task that submits itself again would build an
-// endless chain.
+// valuesOf returns a context with the values of ctx, for a detached task. It
+// steps over other tasks' contexts, or a task that submits itself again would
+// build an endless chain.
 func valuesOf(ctx context.Context) context.Context {
 	for {
 		switch outer := ctx.(type) {
@@ -100,7 +102,8 @@ func valuesOf(ctx context.Context) context.Context {
 	}
 }
 
-// uncanceledTask returns the task's context of which ctx is context.WithoutCancel, or nil.
+// uncanceledTask returns the task's context of which ctx is
+// context.WithoutCancel, or nil.
 func uncanceledTask(ctx context.Context) *taskContext {
 	if reflect.TypeOf(ctx) != withoutCancelType {
 		return nil
@@ -114,7 +117,8 @@ func uncanceledTask(ctx context.Context) *taskContext {
 	return nil
 }
 
-// parentFor is valuesOf for a tied task, whose parent must also end as ctx does.
+// parentFor is valuesOf for a tied task, whose parent must also end as ctx
+// does.
 func parentFor(ctx context.Context) context.Context {
 	if attempt, ok := ctx.(placeless); ok {
 		ctx = attempt.Context
@@ -150,7 +154,8 @@ func (r *taskContext) Value(key any) any {
 		return r.value(context.WithoutCancel(r.parent), key)
 	}
 	// The one key that life answers is the one by which package context finds a
-	// cause and links children without a goroutine. The parent must not answer it.
+	// cause and links children without a goroutine. The parent must not answer
+	// it.
 	if v := p.life.Value(key); v != nil {
 		return v
 	}
@@ -180,9 +185,10 @@ func (r *taskContext) value(values context.Context, key any) any {
 	return values.Value(key)
 }
 
-// A tiedContext is a taskContext that ends with its caller's, or when told. Most functions
-// never wait on their context, so the real one is built only when Done is
-// called or there is an end to tell of; until then an end is just a flag.
+// A tiedContext is a taskContext that ends with its caller's, or when told.
+// Most functions never wait on their context, so the real one is built only
+// when Done is called or there is an end to tell of; until then an end is just
+// a flag.
 type tiedContext struct {
 	taskContext
 	built atomic.Pointer[builtContext]

@@ -3,7 +3,8 @@ package executor
 // How a direct lane sends: with a call into its pool, whose lock it shares. The
 // other way of sending is in wrapper.go.
 
-// hasShareLocked reports whether a direct lane may add to what it has waiting in its executor.
+// hasShareLocked reports whether a direct lane may add to what it has waiting
+// in its executor.
 func (l *lane) hasShareLocked() bool {
 	switch {
 	case !l.totalAllowsLocked():
@@ -21,11 +22,12 @@ func (l *lane) sendLocked(spare *job) *job {
 		return nil
 	}
 	t := l.nextLocked(&l.pool.moving, spare)
-	_ = l.forwardLocked(t) // only a pool that has stopped refuses a task that is owed and kept
+	_ = l.forwardLocked(t) // only a pool that has stopped rejects a task that is owed and kept
 	return t.job
 }
 
-// forwardLocked gives a moving task a slot, and passes it to a direct lane's executor.
+// forwardLocked gives a moving task a slot, and passes it to a direct lane's
+// executor.
 func (l *lane) forwardLocked(t Task) (err error) {
 	token := l.takeSlotLocked(&t)
 	if t.links == nil {
@@ -88,8 +90,8 @@ func (l *lane) note(e event, _ *Pool) {
 	l.advanceAndUnlock()
 }
 
-// markReadyLocked has a direct lane advanced before its pool is unlocked. Doing that
-// at once would admit a task in the middle of whatever the pool is doing.
+// markReadyLocked has a direct lane advanced before its pool is unlocked. Doing
+// that at once would admit a task in the middle of whatever the pool is doing.
 func (l *lane) markReadyLocked() {
 	if !l.ready && !l.isAtRestLocked() {
 		l.ready = true
@@ -104,7 +106,8 @@ func (l *lane) isAtRestLocked() bool {
 	return l.active > 0 && !hasTasks && !l.limits.hasBlockedLocked()
 }
 
-// advanceLocked stops at a task that wakes a worker. That worker carries on once it runs.
+// advanceLocked stops at a task that wakes a worker. That worker carries on
+// once it runs.
 func (l *lane) advanceLocked() (more bool) {
 	l.ready = false
 	l.offerTokensLocked()

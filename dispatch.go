@@ -10,22 +10,26 @@ import (
 // these invariants, so that no caller has to know whom to wake:
 //
 //   - If a task is ready and a worker is idle, a wake-up is on its way.
-//   - If a task is waiting, the pool has the workers that it wants: see wantedLocked.
+//   - If a task is waiting, the pool has the workers that it wants: see
+//     wantedLocked.
 //   - If a task is in the line, there is no room.
 //   - A direct lane that has heard of an event has tried to send.
-//   - If anything is to happen at a later time and a worker is idle, the alarm is set.
+//   - If anything is to happen at a later time and a worker is idle, the alarm
+//     is set.
 //
 // A worker is always woken with a task, so a wake-up is never spurious and a
 // worker is always either idle or active. But waking one for each of a burst of
-// short tasks would cost two goroutine switches a task, and would keep the
-// tail closed. So a woken worker may carry the cascade: once it is running it
-// takes the lock and wakes the next, if there is still work. Meanwhile tasks just
-// queue. The cascade goes only to a worker that is really parked, and is passed on
-// before any user's code runs, so nothing can hold it up. The first task in a
-// wholly idle pool goes without it, which saves a lone Submit and Get one turn at the lock.
+// short tasks would cost two goroutine switches a task, and would keep the tail
+// closed. So a woken worker may carry the cascade: once it is running it takes
+// the lock and wakes the next, if there is still work. Meanwhile tasks just
+// queue. The cascade goes only to a worker that is really parked, and is passed
+// on before any user's code runs, so nothing can hold it up. The first task in
+// a wholly idle pool goes without it, which saves a lone Submit and Get one
+// turn at the lock.
 //
 // Leaving the woken worker to find a task for itself would be simpler, but it
-// would hold a place that no task has, and submit, Get, submit could be refused.
+// would hold a place that no task has, and submit, Get, submit could be
+// rejected.
 
 // pending is what a critical section leaves to be done after it, because it
 // would lengthen it or because it calls users' code.
@@ -39,8 +43,9 @@ type pending struct {
 	refusal  error // with this reason
 }
 
-// lock locks the pool and brings its queue up to date. Locking mu alone leaves the queue's
-// tail and head open, so it will do only for code that closes them before it reads a count.
+// lock locks the pool and brings its queue up to date. Locking mu alone leaves
+// the queue's tail and head open, so it will do only for code that closes them
+// before it reads a count.
 func (p *Pool) lock() {
 	p.mu.Lock()
 	p.syncQueueLocked()
@@ -81,7 +86,8 @@ func (p *Pool) flushAndUnlock() {
 	wake.sendAll()
 }
 
-// concludeAndUnlock is flushAndUnlock for when there is more to do than to wake workers.
+// concludeAndUnlock is flushAndUnlock for when there is more to do than to wake
+// workers.
 func (p *Pool) concludeAndUnlock() {
 	todo := p.pending
 	p.pending = pending{}
@@ -100,7 +106,8 @@ func (p *Pool) concludeAndUnlock() {
 	}
 }
 
-// holdUntilUnlockedLocked keeps the pool from terminating during this critical section.
+// holdUntilUnlockedLocked keeps the pool from terminating during this critical
+// section.
 func (p *Pool) holdUntilUnlockedLocked() {
 	p.ctl.hold()
 	p.pending.releases++
@@ -132,8 +139,9 @@ func (p *Pool) hasTasksToMoveLocked() bool {
 	return q.len > 0 && !p.alarmCoversLocked()
 }
 
-// advanceLocked moves tasks from the queue to workers, from the line to the room that
-// that makes, and last from lanes, whose tasks must not overtake the line.
+// advanceLocked moves tasks from the queue to workers, from the line to the
+// room that that makes, and last from lanes, whose tasks must not overtake the
+// line.
 func (p *Pool) advanceLocked() {
 	p.moveUpLocked()
 	p.advanceLanesLocked()
@@ -168,8 +176,9 @@ func (p *Pool) dispatchLocked() {
 			p.handLocked(p.popLocked())
 		case p.starting > p.next.Len() && q.ready(): // a worker in its init has no task yet
 			p.putNextLocked(p.popLocked())
-		// As in the JDK, a queue that is merely full starts no worker until another
-		// task arrives. One that falls due, or gets its token, is such a task.
+		// As in the JDK, a queue that is merely full starts no worker until
+		// another task arrives. One that falls due, or gets its token, is such
+		// a task.
 		case p.ctl.workers() >= p.wantedLocked((q.delayed || p.next.Len() > p.starting) && q.full() || p.owedWaitsTooLongLocked()):
 			return
 		case p.next.Len() > p.starting, q.delayed && q.len > 0 && p.starting <= p.next.Len():

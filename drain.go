@@ -71,8 +71,8 @@ func (d *drain) hold(take bool) {
 	}
 }
 
-// allLimits yields the limits of s, and of each Limiter or Keyed further in with
-// no wrapper between. s may be nil.
+// allLimits yields the limits of s, and of each Limiter or Keyed further in
+// with no wrapper between. s may be nil.
 func (s *laneSpec) allLimits(yield func(*laneLimits) bool) {
 	for s != nil && (s.limits == nil || yield(s.limits)) {
 		s = s.innerSpec()
@@ -133,7 +133,8 @@ func (t Task) reachLimits(s *laneSpec) {
 	}
 }
 
-// likelyLimitedLocked is likelyPoolLocked for a Limiter or key behind the wrapper.
+// likelyLimitedLocked is likelyPoolLocked for a Limiter or key behind the
+// wrapper.
 func (l *lane) likelyLimitedLocked() *laneSpec {
 	if l.limitedMany && l.lastLimited.checkOpen(Task{}) != nil {
 		return nil
@@ -157,7 +158,8 @@ func (s *sender) holdLimited(want bool) {
 	}
 }
 
-// A leftBacklog is the link of a job that has ended in a backlog, and so has no slot.
+// A leftBacklog is the link of a job that has ended in a backlog, and so has no
+// slot.
 type leftBacklog struct{ limits *laneLimits }
 
 func (leftBacklog) note(event, *Pool) {}

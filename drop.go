@@ -70,7 +70,8 @@ func (p *Pool) cancel(j *job, err error) bool {
 		defer p.unlock()
 		return p.evictLocked(j, canceled, err, 0)
 	}
-	// Only its future is to be told, so nothing but that future's callbacks is put off until the unlock.
+	// Only its future is to be told, so nothing but that future's callbacks is
+	// put off until the unlock.
 	p.withdrawLocked(j)
 	p.totals.ends[canceled]++
 	j.err, j.ending = err, unrun

@@ -6,28 +6,31 @@ import (
 	"strconv"
 )
 
-// The errors of this package are these, or wrap them to add the pool's name or
-// a setting. Test for them with [errors.Is].
+// The package returns these errors, sometimes wrapped with details such as the
+// pool's name. Test for them with [errors.Is].
 var (
-	// ErrRejected is matched by ErrSaturated, ErrShutdown and ErrDiscarded.
+	// ErrRejected means that an executor would not run a task. ErrSaturated,
+	// ErrShutdown and ErrDiscarded all match it.
 	ErrRejected = errors.New("executor: task rejected")
 
 	// ErrSaturated means that there was no room for the task.
 	ErrSaturated error = &kindError{ErrRejected, "executor: no room for the task"}
 
-	// ErrShutdown means that the pool no longer accepts tasks.
+	// ErrShutdown means that the executor no longer accepts tasks.
 	ErrShutdown error = &kindError{ErrRejected, "executor: the pool is shut down"}
 
-	// ErrDiscarded means that a policy dropped the task.
+	// ErrDiscarded means that a reject policy dropped the task.
 	ErrDiscarded error = &kindError{ErrRejected, "executor: task discarded"}
 
-	// ErrStopped means that the pool stopped before the task started, or while it ran.
+	// ErrStopped means that the pool was stopped after it had accepted the
+	// task.
 	ErrStopped = errors.New("executor: the pool stopped")
 
 	// ErrGoexit means that the function called [runtime.Goexit].
 	ErrGoexit = errors.New("executor: the function called runtime.Goexit")
 
-	// ErrInvalid means a bad argument or setting, which the message names.
+	// ErrInvalid means that an argument or option is invalid. The message names
+	// it.
 	ErrInvalid = errors.New("executor: invalid argument")
 )
 
@@ -69,13 +72,14 @@ func atLeast[N ~int | ~int64](name string, value, least N) error {
 	return nil
 }
 
-// A PanicError is the error of a function that panicked. It is used as *PanicError.
+// A PanicError is the error of a function that panicked. Use [errors.As] with a
+// *PanicError to find it.
 type PanicError struct {
 	Value any    // what was passed to panic
 	Stack []byte // the goroutine's stack at the panic
 }
 
-// Error gives the panic's value, without the stack.
+// Error returns the panic's value as text, without the stack.
 func (e *PanicError) Error() string { return fmt.Sprintf("executor: panic: %v", e.Value) }
 
 // Unwrap returns Value if that is an error, and otherwise nil.
@@ -84,7 +88,8 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// is is errors.Is for a user's error. That may be a nil pointer, whose Unwrap panics.
+// is is errors.Is for a user's error. That may be a nil pointer, whose Unwrap
+// panics.
 func is(err, target error) bool {
 	defer func() { _ = recover() }()
 	return errors.Is(err, target)

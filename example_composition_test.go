@@ -144,24 +144,24 @@ func ExampleAsCompleted() {
 	// 3 in the archive
 }
 
-// Reports get two of the pool's workers and one place to wait, so that they cannot
-// crowd out other work.
-func ExampleLimit() {
+// Reports get two of the pool's workers, and one more report may wait, so that they
+// cannot crowd out other work.
+func ExampleNewLimiter() {
 	pool := executor.NewFixedPool(8)
 	defer pool.Close()
-	reports := executor.Limit(pool, 2, 1)
+	reports := executor.NewLimiter(pool, 2, 1)
 
 	rendered := make(chan struct{})
 	defer close(rendered)
 	for i := range 4 {
 		err := reports.Execute(context.Background(), func(context.Context) { <-rendered })
-		fmt.Println("report", i, "refused:", errors.Is(err, executor.ErrSaturated))
+		fmt.Println("report", i, "rejected:", errors.Is(err, executor.ErrSaturated))
 	}
 	// Output:
-	// report 0 refused: false
-	// report 1 refused: false
-	// report 2 refused: false
-	// report 3 refused: true
+	// report 0 rejected: false
+	// report 1 rejected: false
+	// report 2 rejected: false
+	// report 3 rejected: true
 }
 
 // Each account's events are applied in order, with no lock, while different accounts
@@ -217,7 +217,7 @@ func ExamplePipe() {
 	// stopped: strconv.Atoi: parsing "seven": invalid syntax
 }
 
-// A client calls a flaky server at 50 a second. Each retry waits for a token too.
+// A client calls a flaky server at 50 a second. Each retry obeys the rate too.
 func ExampleRetry() {
 	const perSecond, burst = 50, 5
 	var calls, early atomic.Int32

@@ -115,7 +115,7 @@ func Example_follow() {
 	// Output: hello, ada <nil>
 }
 
-// After two failures in a row, tasks are refused for a minute.
+// After two failures in a row, tasks are rejected for a minute.
 func Example_circuitBreaker() {
 	pool := executor.NewFixedPool(4)
 	defer pool.Close()

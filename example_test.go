@@ -14,7 +14,7 @@ import (
 )
 
 func Example() {
-	pool := executor.NewFixedPool(4)
+	pool := executor.NewFixedPool(16)
 	defer pool.Close()
 
 	ctx := context.Background()
@@ -23,28 +23,21 @@ func Example() {
 	// Output: 42 <nil>
 }
 
-// A server's pool is bounded in both ways, so that overload is an error at once and
-// not a growing backlog.
+// A pool in front of 32 database connections lets 64 more queries wait, and rejects the rest.
 func ExampleNew() {
-	pool, err := executor.New(1, 2, executor.WithName("thumbnails"), executor.WithQueue(executor.NewLinkedQueue(1)))
+	pool, err := executor.New(32, 32, executor.WithName("queries"), executor.WithQueue(executor.NewLinkedQueue(64)))
 	if err != nil {
-		fmt.Println(err)
-		return
+		panic(err)
 	}
 	defer pool.Close()
 
-	busy := make(chan struct{})
-	defer close(busy)
-	for range 4 {
-		err := pool.Execute(context.Background(), func(context.Context) { <-busy })
-		s := pool.Stats()
-		fmt.Println(s.Workers, "workers,", s.Queued, "queued:", err)
+	slow := make(chan struct{})
+	defer close(slow)
+	for err == nil {
+		err = pool.Execute(context.Background(), func(context.Context) { <-slow })
 	}
-	// Output:
-	// 1 workers, 0 queued: <nil>
-	// 1 workers, 1 queued: <nil>
-	// 2 workers, 1 queued: <nil>
-	// 2 workers, 1 queued: executor: no room for the task (pool "thumbnails")
+	fmt.Println(pool.Stats().Active, "running,", pool.Stats().Queued, "queued:", err)
+	// Output: 32 running, 64 queued: executor: no room for the task (pool "queries")
 }
 
 // Calls that wait 45 ms for each 5 ms of computing need ten workers for each core.
@@ -68,7 +61,7 @@ func ExamplePool_Execute() {
 	// Output: audit u17 <nil>
 }
 
-// A drain gets a deadline, after which the rest is cancelled.
+// A graceful stop gets a deadline, after which the rest is canceled.
 func ExamplePool_Shutdown() {
 	pool := executor.NewFixedPool(1)
 	stuck := func(ctx context.Context) { <-ctx.Done() }
@@ -98,9 +91,9 @@ func ExamplePool_Resize() {
 	// executor: invalid argument: core is 8; it must be at most max, which is 4
 }
 
-// Requests are refused when the pool is full, while a batch job waits for room in it.
+// Requests are rejected when the pool is full, while a batch job waits for room in it.
 func ExamplePool_WithPolicy() {
-	pool := executor.NewFixedPool(2, executor.WithQueue(executor.NewArrayQueue(4)))
+	pool := executor.NewFixedPool(16, executor.WithQueue(executor.NewLinkedQueue(64)))
 	batch := pool.WithPolicy(executor.Block)
 
 	for range 1000 {
@@ -130,7 +123,7 @@ func ExampleRejectFunc() {
 	// Output: spilled <nil>
 }
 
-// Divide and conquer finishes on a pool of one, because Join lends its caller's place.
+// Divide and conquer finishes on a pool of one, because Join runs a subtask that has not started.
 func ExampleFuture_Join() {
 	pool := executor.NewFixedPool(1)
 	defer pool.Close()

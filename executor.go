@@ -4,21 +4,37 @@ import (
 	"context"
 )
 
-// An Executor runs tasks. [Pool], [Limit], [Keyed.For] and [ExecutorFunc] give one.
+// An Executor runs tasks. [Pool], [Limiter] and the result of [Keyed.For] are
+// Executors. To write your own, use [ExecutorFunc].
+//
+// An executor that is full may reject a task. But it can reject a Limiter, a
+// key or a fan-out call, such as [Map], [Pipe] or a [Group], only while that
+// has no unfinished tasks. Once one of its tasks is accepted, the later ones
+// wait for room instead, and [Pool.Shutdown] lets them finish.
 type Executor interface {
-	// Execute arranges for fn to run, detached from ctx, or returns why not.
+	// Execute arranges for fn to run, or returns why it will not. fn's context
+	// has the values of ctx, but is not canceled with ctx.
 	Execute(ctx context.Context, fn func(context.Context)) error
 
-	// ExecuteTask takes a task. If it returns nil, the executor owes the task one
-	// call of [Task.Run] or [Task.Drop]. An error leaves the task with the caller.
+	// ExecuteTask accepts or rejects a task. If it returns nil, the executor
+	// must see that [Task.Run] or [Task.Drop] is called. If it returns an
+	// error, the task is still the caller's.
 	ExecuteTask(Task) error
 }
 
-// ExecutorFunc makes an [Executor] of a function that does what ExecuteTask
-// does: a wrapper around another executor, or a way of your own to run tasks.
+// ExecutorFunc adapts a function to the [Executor] interface. The function does
+// what ExecuteTask does. Usually it is a wrapper, which looks at a task and
+// then passes it to another executor. Any other executor of your own, even a
+// struct that embeds a [Pool], counts as a wrapper too.
+//
+// A [Limiter], a key or a fan-out call passes each of its tasks through a
+// wrapper once, from the submitter's goroutine or from a new one, where a panic
+// is not recovered. An error from the wrapper fails the task. The exception is
+// [ErrSaturated] while the Limiter, key or call has other unfinished tasks: the
+// task is then offered again within 64 ms.
 type ExecutorFunc func(Task) error
 
-// Execute calls f with a detached task for fn.
+// Execute makes a [Task] of fn, and calls f with it.
 func (f ExecutorFunc) Execute(ctx context.Context, fn func(context.Context)) error {
 	return execute(ctx, f, fn)
 }
@@ -54,7 +70,8 @@ func checkCall(ctx context.Context, e Executor, hasFunction bool) error {
 	return nil
 }
 
-// lastPoolOf returns the pool that e leads to, or last did, or nil if that is not known.
+// lastPoolOf returns the pool that e leads to, or last did, or nil if that is
+// not known.
 func lastPoolOf(e Executor) *Pool {
 	p, ours := identify(e)
 	if lanes, ok := e.(laneFinder); ok && ours {
@@ -63,8 +80,9 @@ func lastPoolOf(e Executor) *Pool {
 	return p
 }
 
-// identify reports whether e is a pool, a Limiter or a key, and not a wrapper, as
-// a user's struct that embeds one is. If e is a pool, identify also returns that.
+// identify reports whether e is a pool, a Limiter or a key, and not a wrapper,
+// as a user's struct that embeds one is. If e is a pool, identify also returns
+// that.
 func identify(e Executor) (p *Pool, ours bool) {
 	switch e := e.(type) {
 	case *Pool:

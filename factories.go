@@ -8,30 +8,33 @@ import (
 
 // NewFixedPool returns a pool of n workers.
 //
-// Its queue is unbounded, so tasks that arrive faster than they finish use up
-// memory. To bound it, pass WithQueue(NewLinkedQueue(capacity)).
+// Its queue is unbounded, so it uses more and more memory while tasks arrive
+// faster than they finish. To bound the queue, pass
+// WithQueue(NewLinkedQueue(capacity)).
 //
-// Like all the presets, it panics with [ErrInvalid] where [New] would return that.
+// NewFixedPool panics where [New] would return an error. So do the other
+// constructors that return only a pool.
 func NewFixedPool(n int, opts ...Option) *Pool {
 	check(atLeast("n", n, 1))
 	return preset(config{limits: limits{core: n, max: n}}, NewLinkedQueue(Unbounded), opts)
 }
 
-// NewCachedPool returns a pool that never queues: a task goes to an idle worker or
-// a new one, and a worker that has been idle for 60 seconds retires.
+// NewCachedPool returns a pool that never queues a task. Each task goes to an
+// idle worker or a new one, and a worker exits after 60 seconds without a task.
 //
-// The number of its workers is unbounded, so tasks that arrive faster than they
-// finish use up memory. To bound it, call Resize(0, max).
+// The number of workers is unbounded, so the pool uses more and more memory
+// while tasks arrive faster than they finish. To bound it, call Resize(0, max).
 func NewCachedPool(opts ...Option) *Pool {
 	return preset(config{limits: limits{max: Unbounded}}, NewSynchronousQueue(), opts)
 }
 
 // NewSinglePool returns a pool that runs one task at a time, in the order of
-// submission, each happening before the next. Only a run in place, through
-// nesting, overtakes. It refuses [Pool.Resize], [CallerRuns] and a queue that
-// reorders.
+// submission. Each task happens before the next. The one exception to the order
+// is a subtask that its parent waits for: see [Future.Join].
 //
-// Its queue is unbounded. To bound it, pass WithQueue(NewLinkedQueue(capacity)).
+// Its queue is unbounded. To bound it, pass
+// WithQueue(NewLinkedQueue(capacity)). [Pool.Resize], [CallerRuns] and a queue
+// that reorders tasks give [ErrInvalid].
 func NewSinglePool(opts ...Option) *Pool {
 	return preset(singleConfig(), NewLinkedQueue(Unbounded), opts)
 }
@@ -46,13 +49,14 @@ func preset(c config, q *Queue, opts []Option) *Pool {
 	return p
 }
 
-// SizeFor returns how many workers keep the given share of the processors busy
-// with tasks that each spend wait waiting and compute computing:
+// SizeFor returns the number of workers that keeps the given fraction of the
+// processors busy, if each task waits for the duration wait and computes for
+// the duration compute:
 //
 //	GOMAXPROCS × utilization × (1 + wait/compute)
 //
-// rounded, and at least 1. It panics with [ErrInvalid] unless 0 < utilization ≤ 1,
-// wait ≥ 0 and compute > 0.
+// The result is rounded, and at least 1. SizeFor panics with [ErrInvalid]
+// unless 0 < utilization ≤ 1, wait ≥ 0 and compute > 0.
 func SizeFor(utilization float64, wait, compute time.Duration) int {
 	if !(utilization > 0 && utilization <= 1) {
 		panic(invalid("utilization is %v; it must be above 0 and at most 1", utilization))

@@ -13,11 +13,14 @@ import (
 //	shortcut  workers go through a Map         map.go, opened by mapping.paused
 //
 // Each is opened under the lock, when the next steps would need no decision.
-// Whoever could change that, or needs exact counts, first calls Queue.closeFastPaths.
+// Whoever could change that, or needs exact counts, first calls
+// Queue.closeFastPaths.
 //
-// Two more save an allocation: a plain task has no job, and contexts come in blocks.
+// Two more save an allocation: a plain task has no job, and contexts come in
+// blocks.
 
-// closeFastPaths closes the tail, the head and any shortcut, and counts what went through them.
+// closeFastPaths closes the tail, the head and any shortcut, and counts what
+// went through them.
 func (q *Queue) closeFastPaths() {
 	if q.opened != 0 {
 		q.closeOpened()
@@ -50,9 +53,9 @@ func (q *Queue) closeOpened() {
 // Some processors fetch lines in pairs.
 type pad [128]byte
 
-// contextBlocks gives out the contexts of a runner's tasks. While those have the same
-// parent, it allocates them in ever larger blocks. Keeping one context then
-// keeps its block, which has nobody else's values.
+// contextBlocks gives out the contexts of a runner's tasks. While those have
+// the same parent, it allocates them in ever larger blocks. Keeping one context
+// then keeps its block, which has nobody else's values.
 type contextBlocks struct {
 	origin   *origin // nil if comparing its parent could panic
 	forTied  bool    // its parent is from parentFor, not valuesOf
@@ -83,7 +86,8 @@ func (s *contextBlocks) has(parent context.Context, forTied bool) bool {
 	return s.origin != nil && s.forTied == forTied && s.origin.parent == parent
 }
 
-// fromBlock is nextDetached if the block has a context for submitter, and otherwise nil. It is inlined.
+// fromBlock is nextDetached if the block has a context for submitter, and
+// otherwise nil. It is inlined.
 func (s *contextBlocks) fromBlock(submitter context.Context) (r *taskContext) {
 	if used := len(s.detached); used < cap(s.detached) && s.origin.parent == submitter {
 		s.detached = s.detached[:used+1]
@@ -111,7 +115,8 @@ func (s *contextBlocks) nextTied(submitter context.Context, at *env) *tiedContex
 	return r
 }
 
-// nextIn extends block by one element. A block that is full is replaced by a larger one.
+// nextIn extends block by one element. A block that is full is replaced by a
+// larger one.
 func nextIn[T any](block *[]T) *T {
 	used := len(*block)
 	if used == cap(*block) {

@@ -10,34 +10,29 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// WithMaxWait bounds the queue in time: it has no room for a task that it expects to
-// keep waiting too long. Admission then goes on as for a full queue: the pool grows
-// to max, and after that the policy decides. Under [Abort] the error matches
-// [ErrSaturated], and gives the expected wait and the limit.
+// WithMaxWait makes the pool treat its queue as full for a task that would wait
+// in it too long. The pool then starts another worker if it can, and otherwise
+// applies its reject policy. A task that has been accepted is never dropped for
+// having waited.
 //
-// The expected wait is the tasks queued, times the mean run time, divided by the
-// workers. It is never less than the time for which the queue has had tasks and no
-// worker has taken one, so a pool whose workers all hang starts refusing. A task that
-// would be alone in the queue is never refused. In a fair queue the wait is that of the
-// task's own tenant, with its share of the workers. A tenant that has nothing queued waits
-// only for those that do not flood, unless it does so itself.
+// Too long is more than d. For a task from [Submit], [Go] or a fan-out call
+// whose context has a deadline, it is also more than half of the time left.
+// After rejecting a task, the pool briefly accepts only tasks that would wait a
+// fifth as long, so that the queue can drain.
 //
-// The limit is d or, for a task that is tied to a deadline, half of the time that it
-// has left, if that is less. After a task has gone to the policy for this reason, and
-// for as long as its limit, every limit is a fifth of itself. So a burst is absorbed, and
-// lasting overload is served from a short queue. If the task was a tenant's in a fair
-// queue, or a key's or a [Limiter]'s, only their limits are shortened.
+// The pool estimates the wait from the length of the queue, recent run times
+// and the number of workers. If no worker takes a task, the estimate grows, so
+// a pool whose workers all hang starts to reject. A task that would be alone in
+// the queue is always accepted. With [NewFairQueue], each tenant has its own
+// estimate, and its rejections do not affect other tenants.
 //
-// A task that has been accepted is never dropped for having waited. One that a busy
-// Limiter, key or helper sends is not judged, but counts once it is queued, and grows
-// the pool if it would wait too long.
+// A [Limiter] or key that has unfinished tasks, and no rate, applies the same
+// test to new tasks. It also rejects a task whose wait behind its own tasks and
+// then in the pool would take more than half of the time left.
 //
-// A Limiter or key that has tasks, and no rate, judges a submission itself. It has no room
-// if the pool's wait is too long, or if that and the wait behind its own tasks come to over
-// half of the time that the task has left. d does not bound that second wait: capacity does.
-//
-// d must be above zero, and the queue linked, an array or fair. It may be unbounded,
-// even with a reject policy or a max above core.
+// d must be positive, and the queue must be from [NewLinkedQueue],
+// [NewArrayQueue] or NewFairQueue. With WithMaxWait, the queue may be
+// [Unbounded] even if the pool has a reject policy, or a max above core.
 func WithMaxWait(d time.Duration) Option {
 	return func(c *config) error {
 		if d <= 0 {
@@ -48,10 +43,13 @@ func WithMaxWait(d time.Duration) Option {
 	}
 }
 
-// RetryAfter reports how long a caller who got err, which matches [ErrSaturated], should stay
-// away. That is the wait that its task was expected to have or, from a [Limiter] or key with a
-// rate, the time until the next token. It reports false for any other error, and where there
-// is neither a rate nor a [WithMaxWait].
+// RetryAfter returns how long a caller that got [ErrSaturated] should wait
+// before it tries again, as for a Retry-After header. That is the time that its
+// task would have waited or, for a [Limiter] or key with a rate, the time until
+// the rate allows another task.
+//
+// It reports false for any other error, and for an executor that has neither a
+// rate nor [WithMaxWait].
 func RetryAfter(err error) (time.Duration, bool) {
 	var refusal *waitError
 	if !errors.As(err, &refusal) {
@@ -60,7 +58,7 @@ func RetryAfter(err error) (time.Duration, bool) {
 	return refusal.expected, true
 }
 
-// A waitError is a refusal that knows how long its task would have waited.
+// A waitError is a rejection that knows how long its task would have waited.
 type waitError struct {
 	saturated error
 	forecast
@@ -78,18 +76,19 @@ func (e *waitError) Error() string {
 
 const (
 	endless   = time.Duration(1 << 61) // longer than any wait that is expected, and safe to add to itself
-	shortened = 5                      // what a limit is divided by after a refusal
+	shortened = 5                      // what a limit is divided by after a rejection
 )
 
 // A forecast is how long a task would wait, and how long it may.
 type forecast struct {
 	expected, limit time.Duration
-	full            time.Duration // the limit, if no task had been refused lately
+	full            time.Duration // the limit, if no task had been rejected lately
 }
 
 func (f forecast) tooLong() bool { return f.expected > f.limit }
 
-// A request is what a forecast needs to know of a task. The zero request is a plain task's.
+// A request is what a forecast needs to know of a task. The zero request is a
+// plain task's.
 type request struct {
 	ctx  context.Context
 	tied bool
@@ -103,7 +102,8 @@ func requestOf(j *job) request {
 	return request{j.parent, j.is(tied)}
 }
 
-// timeLeft returns how long it is until the deadline that the task is tied to, if any.
+// timeLeft returns how long it is until the deadline that the task is tied to,
+// if any.
 func (r request) timeLeft() (time.Duration, bool) {
 	if !r.tied {
 		return 0, false
@@ -123,8 +123,8 @@ func (r request) patience(limit time.Duration) time.Duration {
 	return limit
 }
 
-// noteUsualLocked adds a run to the mean that forecasts use. While nobody waits, one long
-// run must not have the next burst refused.
+// noteUsualLocked adds a run to the mean that forecasts use. While nobody
+// waits, one long run must not have the next burst rejected.
 func (p *Pool) noteUsualLocked(ran time.Duration, waiting bool) {
 	l := p.load
 	if mean := l.usual.Mean(); !waiting && mean > 0 {
@@ -136,7 +136,8 @@ func (p *Pool) noteUsualLocked(ran time.Duration, waiting bool) {
 	}
 }
 
-// forgetUsualLocked is called as an idle pool gets a task. After a long pause, that may be other work.
+// forgetUsualLocked is called as an idle pool gets a task. After a long pause,
+// that may be other work.
 func (p *Pool) forgetUsualLocked(now clock.Instant) {
 	l := p.load
 	if now.Since(l.finished) <= max(l.usual.LongWhile(), 10*time.Minute) {
@@ -148,7 +149,8 @@ func (p *Pool) forgetUsualLocked(now clock.Instant) {
 	}
 }
 
-// timeFor returns how long so many tasks take at the usual pace, with so many at once.
+// timeFor returns how long so many tasks take at the usual pace, with so many
+// at once.
 func (l *load) timeFor(tasks, atOnce int) time.Duration {
 	return time.Duration(min(float64(tasks)*float64(l.usual.Mean())/float64(max(atOnce, 1)), float64(endless)))
 }
@@ -162,7 +164,8 @@ func (p *Pool) waitLocked(now clock.Instant) time.Duration {
 	return max(p.load.timeFor(ahead, p.ctl.workers()), now.Since(p.load.moved))
 }
 
-// forecastLocked is for a task whose job is j, which is nil for a plain one. The queue is closed.
+// forecastLocked is for a task whose job is j, which is nil for a plain one.
+// The queue is closed.
 func (p *Pool) forecastLocked(j *job) forecast {
 	if p.maxWait == 0 || p.queue.len <= len(p.idle) {
 		return forecast{}
@@ -185,7 +188,8 @@ func (p *Pool) forecastForLocked(r request, shortTil clock.Instant) (f forecast)
 	return f
 }
 
-// shortTilLocked returns where it is noted that a task like j, which may be nil, has been refused lately.
+// shortTilLocked returns where it is noted that a task like j, which may be
+// nil, has been rejected lately.
 func (p *Pool) shortTilLocked(j *job) *clock.Instant {
 	if p.tenants != nil {
 		return p.tenants.queue.Refused(tenancyOf(j).name)
@@ -196,14 +200,15 @@ func (p *Pool) shortTilLocked(j *job) *clock.Instant {
 	return &p.load.shortTil
 }
 
-// shorten notes a refusal in shortTil, if it was for the wait that f expects.
+// shorten notes a rejection in shortTil, if it was for the wait that f expects.
 func (f forecast) shorten(shortTil *clock.Instant) {
 	if until := clock.Now().Add(f.full); f.tooLong() && (*shortTil == 0 || until > *shortTil) {
 		*shortTil = until
 	}
 }
 
-// noRoomLocked notes that j is going to the policy, and returns the error that Abort gives it.
+// noRoomLocked notes that j is going to the policy, and returns the error that
+// Abort gives it.
 func (p *Pool) noRoomLocked(j *job) error {
 	if p.load == nil {
 		return p.errSaturated
@@ -220,7 +225,8 @@ func (p *Pool) noRoomLocked(j *job) error {
 	return &waitError{p.errSaturated, f}
 }
 
-// saturatedLocked returns the error for j, whose submitter has given up waiting for room.
+// saturatedLocked returns the error for j, whose submitter has given up waiting
+// for room.
 func (p *Pool) saturatedLocked(j *job) error {
 	if p.maxWait == 0 {
 		return p.errSaturated
@@ -228,7 +234,8 @@ func (p *Pool) saturatedLocked(j *job) error {
 	return &waitError{p.errSaturated, forecast{expected: p.forecastLocked(j).expected, limit: endless}}
 }
 
-// isCrowdedLocked reports whether the wait is so long that a Limiter or key should leave the queue to others.
+// isCrowdedLocked reports whether the wait is so long that a Limiter or key
+// should leave the queue to others.
 func (p *Pool) isCrowdedLocked() bool {
 	return p.maxWait > 0 && p.tenants == nil && p.waitLocked(p.load.time()) > p.maxWait/shortened
 }
@@ -244,7 +251,8 @@ func (p *Pool) noteOwedLocked(j *job) {
 	}
 }
 
-// owedWaitsTooLongLocked reports whether the pool should grow for lanes' tasks, which it cannot turn away.
+// owedWaitsTooLongLocked reports whether the pool should grow for lanes' tasks,
+// which it cannot turn away.
 func (p *Pool) owedWaitsTooLongLocked() bool {
 	if p.load == nil || p.load.owedBy == 0 || p.ctl.workers() >= p.max {
 		return false

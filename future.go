@@ -4,7 +4,7 @@ import (
 	"context"
 )
 
-// Status is how far a future's task has come.
+// A Status says how far a future's task has come.
 type Status int
 
 // The statuses of a future. The last three are final.
@@ -13,7 +13,7 @@ const (
 	StatusRunning                 // its function has started
 	StatusSucceeded               // its function returned no error
 	StatusFailed                  // its function returned an error, panicked or called Goexit
-	StatusNotRun                  // refused, dropped or cancelled before it started
+	StatusNotRun                  // rejected, dropped or canceled before it started
 )
 
 // String returns "pending", "running", "succeeded", "failed" or "not run".
@@ -21,34 +21,36 @@ func (s Status) String() string {
 	return enumName("Status", int(s), "pending", "running", "succeeded", "failed", "not run")
 }
 
-// A Future is the result of a task, now or later. It is made by [Submit], [Go],
-// [Retry], [NewPromise] or one of the helpers, and may be used by any number of goroutines.
+// A Future is the result of a task that may not have finished yet. [Submit],
+// [Go] and [Retry] return one. It is safe for concurrent use.
 //
-// Everything that the task's function did happens before the future is done, and
-// by then the task's place in its executor is free.
+// When a future is done, its function has returned or will never start, and the
+// task no longer counts toward its executor's limits. Everything that the
+// function did happens before the future is done.
 //
-// With a nil or zero Future, a method returns [ErrInvalid] if it can, and otherwise
-// panics with that.
+// The methods of a nil or zero Future return [ErrInvalid], or panic with it if
+// they return no error.
 type Future[T any] struct {
 	job   job
 	value T
 }
 
-// Submit runs fn on e and returns its future. Tasks of any result types can
-// share one executor. If e refuses the task, or an argument is nil, the future is
-// already done with that error.
+// Submit runs fn on e, and returns a future for its result. If e rejects the
+// task, or an argument is nil, the future has already failed with that error.
 //
-// The task is tied to ctx. If ctx ends first, the task never starts and the
-// future fails with ctx's error. The context that fn gets has ctx's values and
-// deadline and, like an HTTP handler's, ends when fn returns: read a response
-// body inside fn.
+// The task is canceled with ctx. If ctx is done before the task starts, fn is
+// never called, and the future fails with ctx's error. To let a task outlive
+// its caller, use [context.WithoutCancel] or [Pool.Execute].
+//
+// fn's context has the values and the deadline of ctx. Like an HTTP handler's,
+// it is canceled when fn returns, so read a response body inside fn.
 func Submit[T any](ctx context.Context, e Executor, fn func(context.Context) (T, error)) *Future[T] {
 	f := new(valueCall[T]).init(ctx, fn)
 	f.job.submit(e, 0, checkCall(ctx, e, fn != nil))
 	return f
 }
 
-// Go is [Submit] for a function with no result.
+// Go is like [Submit], for a function that returns only an error.
 func Go(ctx context.Context, e Executor, fn func(context.Context) error) *Future[struct{}] {
 	c := &errorCall{fn: fn}
 	c.job.tie(ctx, c)
@@ -56,19 +58,31 @@ func Go(ctx context.Context, e Executor, fn func(context.Context) error) *Future
 	return &c.Future
 }
 
-// Get waits until the future is done and returns what the function returned, or
-// why it did not. If ctx ends first, Get returns ctx's error and leaves the task
-// alone. A done future answers even an ended ctx.
+// Get waits until the future is done. It returns the function's result, or the
+// reason why the function did not run.
 //
-// A task that calls Get on a subtask holds a worker while it waits, and can
-// deadlock its pool. Use [Future.Join] there.
+// If ctx is done first, Get returns ctx's error, and does not cancel the task.
+// If the future is already done, Get returns its result whatever the state of
+// ctx.
+//
+// Inside a task, use [Future.Join] instead. A task that calls Get holds its
+// worker while it waits, and so can deadlock a full pool.
 func (f *Future[T]) Get(ctx context.Context) (T, error) { return f.get(ctx, false) }
 
-// Join is [Future.Get] for a task that waits for its subtask. If ctx is the
-// context of a task running in the pool where the subtask is still waiting, Join
-// runs the subtask on the calling goroutine, in the caller's place, and returns
-// only after it. A scheduled task is not run before it is due. From anywhere else
-// Join is Get.
+// Join is like [Future.Get], for a task that waits for a subtask. If a task
+// calls Join with its own context, and the subtask is still waiting in the same
+// pool, Join runs the subtask on the calling goroutine. So nested tasks do not
+// deadlock, even on a pool of one worker. With any other context, Join is the
+// same as Get.
+//
+// A subtask that Join runs may start before earlier tasks, and sees the
+// caller's [WorkerState]. Join returns only after such a subtask has, even if
+// ctx is done. It runs no other task, and does not run a scheduled task before
+// it is due.
+//
+// Submitting the subtask can still fail, if the pool is full or shut down.
+// [Map], [Group] and the other fan-out calls wait as Join does, and inside a
+// task of the same pool they are never rejected for those reasons.
 func (f *Future[T]) Join(ctx context.Context) (T, error) { return f.get(ctx, true) }
 
 func (f *Future[T]) get(ctx context.Context, lend bool) (zero T, err error) {
@@ -102,8 +116,8 @@ func (j *job) reportObserver() {
 	}
 }
 
-// Err returns the future's error, which is nil until it is done. Like
-// [Future.Status], it does not wait.
+// Err returns the future's error, or nil if the future is not done. It does not
+// wait.
 func (f *Future[T]) Err() error {
 	if err := f.checkMade(); err != nil {
 		return err
@@ -114,9 +128,12 @@ func (f *Future[T]) Err() error {
 	return f.job.err
 }
 
-// Status returns how far the task has come. It does not wait, and runs no hook or
-// callback. If the context of a waiting task has ended, the future is done at once,
-// unless a hook, the error handler or [Task.OnDone] must be called first.
+// Status reports how far the task has come. It does not wait, and calls no hook
+// or callback.
+//
+// If a waiting task's context is done, Status reports [StatusNotRun] at once,
+// unless a hook, the error handler or [Task.OnDone] has yet to be called for
+// it.
 func (f *Future[T]) Status() Status {
 	j := f.made()
 	if !j.isDone() {
@@ -130,16 +147,16 @@ func (f *Future[T]) Status() Status {
 	return j.final()
 }
 
-// Cancel reports whether this call kept the function from starting. If so, the
-// task's place is free and the future is done, with [context.Canceled].
+// Cancel cancels the task, and reports whether that kept its function from
+// starting. If so, the future has failed with [context.Canceled].
 //
-// If a worker already has the task, Cancel ends its context and returns false
-// without waiting; the future then carries what the function returns.
+// If the function is already running, Cancel cancels its context and returns
+// false without waiting. The future will have whatever the function returns.
 func (f *Future[T]) Cancel() bool { return f.made().stop(true) }
 
-// Stop is [Future.Cancel] for a task that has not started, and leaves a running one alone, as
-// [time.Timer.Stop] does. A repeating task finishes the run in progress and starts no other, and its
-// future then fails with [context.Canceled]. Stop reports what Cancel would.
+// Stop is like [Future.Cancel], but leaves a running function alone, as
+// [time.Timer.Stop] does. A repeating task finishes its current run and starts
+// no other, and its future then fails with [context.Canceled].
 func (f *Future[T]) Stop() bool { return f.made().stop(false) }
 
 // stop is Cancel, or without interrupt Stop.
@@ -161,14 +178,15 @@ func (j *job) stop(interrupt bool) bool {
 	return j.final() == StatusNotRun
 }
 
-// OnDone calls fn once with the result, after the future is done, however it ended.
-// If the future is done already, fn is called at once. Otherwise it is called under
-// no lock, after the callbacks that were added before it, and usually by the
-// goroutine that ended the future. Waiting costs no goroutine.
+// OnDone arranges for fn to be called once with the result, after the future is
+// done. It uses no goroutine while it waits. If the future is already done,
+// OnDone calls fn before it returns.
 //
-// A worker takes no task while it is in fn, so other tasks go to other workers, and
-// the next task of a [Limiter] or key may start before fn returns. A pool terminates
-// only after its tasks' callbacks have returned. A panic in fn is not recovered.
+// Callbacks are called in the order in which they were added, usually by the
+// worker that ran the task. That worker takes no other task until fn returns,
+// but the next task of a [Limiter] or key may start on another worker. A pool
+// terminates only after its tasks' callbacks have returned. A panic in fn is
+// not recovered.
 //
 // OnDone panics with [ErrInvalid] if fn is nil.
 func (f *Future[T]) OnDone(fn func(T, error)) {
@@ -229,7 +247,8 @@ func (c *valueCall[T]) call(ctx context.Context) (err error) {
 
 func (c *valueCall[T]) function() uintptr { return entryOf(c.fn) }
 
-// done lets go of what the function captured, since the future may be kept long.
+// done lets go of what the function captured, since the future may be kept
+// long.
 func (c *valueCall[T]) done() { c.fn = nil }
 
 // An errorCall is a valueCall for a function with no result.
@@ -242,7 +261,7 @@ func (c *errorCall) call(ctx context.Context) error { return c.fn(ctx) }
 func (c *errorCall) function() uintptr              { return entryOf(c.fn) }
 func (c *errorCall) done()                          { c.fn = nil }
 
-// tie sets up a new job that ends with ctx. A nil ctx is refused afterwards.
+// tie sets up a new job that ends with ctx. A nil ctx is rejected afterwards.
 func (j *job) tie(ctx context.Context, b body) {
 	if ctx == nil {
 		ctx = context.Background()

@@ -6,8 +6,12 @@ import (
 	"sync/atomic"
 )
 
-// A Group is errgroup on a shared executor: it runs functions, cancels the rest at
-// the first error, and waits for them all.
+// A Group runs functions on a shared executor and waits for them, like
+// errgroup.Group. The first error cancels the other functions.
+//
+// Unlike in errgroup, each function gets its own context, which is canceled
+// when that function returns. Functions that have not started when the group
+// fails never start.
 type Group struct {
 	ctx  context.Context
 	exec Executor
@@ -19,8 +23,9 @@ type Group struct {
 	errGroup atomic.Pointer[errGroup]
 }
 
-// NewGroup returns a group that runs its functions on e, tied to ctx. If ctx is
-// the context of a task in the same pool, Wait lends that task's place.
+// NewGroup returns a group that runs its functions on e, and is canceled with
+// ctx. If ctx is the context of a task on the same pool, Wait cannot deadlock:
+// see [Future.Join].
 //
 // NewGroup panics with [ErrInvalid] if ctx or e is nil.
 func NewGroup(ctx context.Context, e Executor) *Group {
@@ -28,30 +33,33 @@ func NewGroup(ctx context.Context, e Executor) *Group {
 	return &Group{ctx: ctx, exec: e, freed: make(chan struct{}, 1)}
 }
 
-// SetLimit makes Go block while n functions are unfinished, or until the group fails or its
-// context ends. A negative n means no limit. It may be called at any time.
+// SetLimit makes Go block while n of the group's functions are unfinished. Go
+// stops blocking if the group fails or its context is done. A negative n means
+// no limit, which is the default. SetLimit may be called at any time, and
+// panics with [ErrInvalid] if n is 0.
 //
-// While Go blocks, a group whose context is a task's runs its functions in that task's place. One
-// of the group's own functions that calls Go counts toward the limit, and so can deadlock.
-//
-// SetLimit panics with [ErrInvalid] if n is 0.
+// If the group's context is a task's, a blocked Go runs the group's functions
+// itself, as [Future.Join] does. But a function of the group that calls Go
+// counts toward the limit, and so can deadlock.
 func (g *Group) SetLimit(n int) {
 	check(g.checkMade())
 	if n == 0 {
-		panic(invalid("the group's limit is 0, so Go would block for ever; it must be at least 1, or negative for none"))
+		panic(invalid("the group's limit is 0, so Go would block forever; it must be at least 1, or negative for none"))
 	}
 	g.limit.Store(int64(max(n, 0)))
 	notify(g.freed)
 }
 
-// Go adds fn to the group. It may be called from any goroutine, including the
-// group's own functions while Wait runs, and again after Wait.
+// Go adds fn to the group. It may be called from any goroutine, including from
+// the group's own functions, and again after Wait has returned. If the group
+// has failed, fn does not run.
 //
-// If none of the group's functions is unfinished, fn meets the executor's reject
-// policy, and a refusal is the group's error. Otherwise it waits in the group for
-// as long as the executor has no room. Once the group has failed, fn does not run.
+// A full executor can reject fn only if the group has no unfinished functions,
+// and the rejection is then the group's error. Otherwise fn waits in the group
+// until the executor has room.
 //
-// Until Wait is called, Go may call a wrapper itself, and so waits if that does.
+// If the executor is a wrapper that blocks, Go may block too, until Wait has
+// been called.
 func (g *Group) Go(fn func(context.Context) error) {
 	if g.checkMade() != nil {
 		return // Wait says why
@@ -68,8 +76,8 @@ func (g *Group) Go(fn func(context.Context) error) {
 	t.submit(&m.job, 0, checkCall(t.ctx, g.exec, fn != nil))
 }
 
-// add adds a function to the group's errGroup, unless that is full, and returns it. It returns nil
-// if the group has failed and been waited for.
+// add adds a function to the group's errGroup, unless that is full, and returns
+// it. It returns nil if the group has failed and been waited for.
 func (g *Group) add() (t *errGroup, full bool) {
 	for {
 		t = g.errGroup.Load()
@@ -85,7 +93,8 @@ func (g *Group) add() (t *errGroup, full bool) {
 	}
 }
 
-// renew replaces an errGroup that has finished, or nil, unless somebody else has.
+// renew replaces an errGroup that has finished, or nil, unless somebody else
+// has.
 func (g *Group) renew(old *errGroup) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -109,10 +118,13 @@ func (g *Group) addWhenFree(t *errGroup) *errGroup {
 	return t
 }
 
-// Wait waits until none of the group's functions is running or waiting, and
-// returns the first error: a function's, a [*PanicError], a refusal, or the
-// context's if that kept a function from starting. Later errors, other than the
-// cancellation that the first one caused, go to the error handler.
+// Wait waits until all of the group's functions have returned or been canceled,
+// and returns the first error. That may be a function's error, a [*PanicError],
+// a rejection, or the context's error if the context kept a function from
+// starting.
+//
+// Later errors go to the pool's error handler, unless they only repeat the
+// cancellation.
 func (g *Group) Wait() error {
 	if err := g.checkMade(); err != nil {
 		return err

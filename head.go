@@ -6,32 +6,34 @@ import (
 	"github.com/executor/executor/internal/chunks"
 )
 
-// A head is a run of entries at the front of a linked queue, which workers take without
-// the pool's lock. While it is open, a worker whose task has succeeded ends that task and
-// polls the next in one atomic step.
+// A head is a run of entries at the front of a linked queue, which workers take
+// without the pool's lock. While it is open, a worker whose task has succeeded
+// ends that task and polls the next in one atomic step.
 //
-// It is open only while such a poll needs no decision: see worker.goOnAndUnlock.
-// Whatever could change that, or needs the queue's length or the totals, closes
-// it first, and closing counts each poll as one success and one pop. So the step
-// is still the single moment at which a task ends and the next is taken.
+// It is open only while such a poll needs no decision: see
+// worker.goOnAndUnlock. Whatever could change that, or needs the queue's length
+// or the totals, closes it first, and closing counts each poll as one success
+// and one pop. So the step is still the single moment at which a task ends and
+// the next is taken.
 //
-// After the step, the worker empties its entry and moves the job to running. Whoever
-// has the lock may get there first: see Pool.locateLocked.
+// After the step, the worker empties its entry and moves the job to running.
+// Whoever has the lock may get there first: see Pool.locateLocked.
 type head struct {
 	next    atomic.Int32 // the entry to take; past the end once closed
 	entries []entry
 	chunk   *chunks.Chunk[entry] // is told when the entries have been emptied
 
-	// Its tasks are all plain, or all have jobs with this chain of links: none, or one direct helper
-	// that has nothing to send. A worker polls only after a task that has the same chain.
+	// Its tasks are all plain, or all have jobs with this chain of links: none,
+	// or one direct helper that has nothing to send. A worker polls only after
+	// a task that has the same chain.
 	plain bool
 	link  *link
 }
 
 const minHead = 8 // a shorter backlog does not repay opening the head
 
-// poll ends the task that the worker has performed and assigns it the next from the head.
-// It reports false if that needs the lock.
+// poll ends the task that the worker has performed and assigns it the next from
+// the head. It reports false if that needs the lock.
 func (w *worker) poll() bool {
 	p, last := w.pool, w.job.Load()
 	h := p.queue.head.Load()
@@ -45,7 +47,8 @@ func (w *worker) poll() bool {
 	return ok
 }
 
-// claim is the atomic step of a poll. It returns the index of the entry that is now the caller's.
+// claim is the atomic step of a poll. It returns the index of the entry that is
+// now the caller's.
 func (h *head) claim() (i int, ok bool) {
 	i = int(h.next.Add(1)) - 1
 	return i, i < len(h.entries)
@@ -80,8 +83,9 @@ func (j *job) chain() *link {
 	return j.links
 }
 
-// runStreak does what perform and poll would, for plain tasks in a pool with no hooks. It
-// defers one call for them all, and keeps each on its stack. The last is left to be ended.
+// runStreak does what perform and poll would, for plain tasks in a pool with no
+// hooks. It defers one call for them all, and keeps each on its stack. The last
+// is left to be ended.
 func (w *worker) runStreak() {
 	p, task := w.pool, w.plain
 	var running *taskContext
@@ -132,11 +136,11 @@ func (h *head) release(n int) {
 
 // The methods below need the pool's lock.
 
-// openHead opens the head for the tasks that are like the one that a worker has just
-// taken, whose job is j.
+// openHead opens the head for the tasks that are like the one that a worker has
+// just taken, whose job is j.
 //
-// It writes to each of them, which fetches them from their submitter's cache together.
-// Otherwise a worker would wait for each.
+// It writes to each of them, which fetches them from their submitter's cache
+// together. Otherwise a worker would wait for each.
 func (q *Queue) openHead(j *job) {
 	if q.len < minHead || q.dead > 0 || q.array || q.pool.next.Len() > 0 {
 		return
@@ -191,8 +195,8 @@ func (q *Queue) countPolls() {
 	}
 }
 
-// locateLocked returns where j is. If a worker has polled j and has yet to move it, this
-// does that for the worker. The head must be closed.
+// locateLocked returns where j is. If a worker has polled j and has yet to move
+// it, this does that for the worker. The head must be closed.
 func (p *Pool) locateLocked(j *job) *location {
 	if j.at.Load() == &p.inQueue && j.has(inHead) {
 		j.at.CompareAndSwap(&p.inQueue, &p.running)

@@ -5,13 +5,15 @@ import (
 	"sync/atomic"
 )
 
-// An errGroup is a batch whose tasks have no futures: the first error cancels the rest.
+// An errGroup is a batch whose tasks have no futures: the first error cancels
+// the rest.
 type errGroup struct {
 	batch
 	freed chan struct{} // a Group's, or nil
 	_     pad           // every task reads what is above, and writes what is below
 
-	// unfinished counts its jobs, plus unawaited until somebody waits. Zero is final.
+	// unfinished counts its jobs, plus unawaited until somebody waits. Zero is
+	// final.
 	unfinished atomic.Int64
 	finished   chan struct{}
 	failed     atomic.Pointer[error]
@@ -25,8 +27,9 @@ func (t *errGroup) init(ctx context.Context, e Executor, width int) {
 
 const unawaited = 1 << 62
 
-// add counts a new job, unless the errGroup has finished or has limit jobs. A limit of zero is none.
-// One that has failed is never full, since it refuses the job.
+// add counts a new job, unless the errGroup has finished or has limit jobs. A
+// limit of zero is none. One that has failed is never full, since it rejects
+// the job.
 func (t *errGroup) add(limit int64) (added, full bool) {
 	for {
 		switch n := t.unfinished.Load(); {
@@ -61,7 +64,8 @@ func (t *errGroup) subtract(n int64) {
 	}
 }
 
-// beginWait gives up the count that keeps the errGroup open until somebody waits.
+// beginWait lets the errGroup finish. Until somebody waits, it stays open even
+// with no jobs, since Go may add more.
 func (t *errGroup) beginWait() {
 	if !t.waited.Swap(true) {
 		t.subtract(unawaited)
@@ -75,8 +79,8 @@ func (t *errGroup) err() error {
 	return nil
 }
 
-// wait calls start, waits until none of the errGroup's functions is running, and
-// returns the first error. It waits even if a function that it runs on this
+// wait calls start, waits until none of the errGroup's functions is running,
+// and returns the first error. It waits even if a function that it runs on this
 // goroutine ends the goroutine.
 func (t *errGroup) wait(start func()) error {
 	returned := false
@@ -94,8 +98,8 @@ func (t *errGroup) wait(start func()) error {
 	return t.err()
 }
 
-// A batch is one call of a helper: a lane, the context that its tasks share, and
-// the caller's place, if it has one to lend.
+// A batch is one call of a helper such as Map. It has a lane, the context that
+// its tasks share, and a waiter if the caller is itself a task.
 type batch struct {
 	lane     lane
 	_        pad // workers write what is above, and the submitter reads what is below
@@ -134,7 +138,8 @@ func (b *batch) check() error      { return nil }
 func (b *batch) spec() *laneSpec   { return &b.settings }
 func (b *batch) laneLocked() *lane { return &b.lane }
 
-// abort cancels the batch's tasks. When it returns, none is waiting in the lane.
+// abort cancels the batch's tasks. When it returns, none is waiting in the
+// lane.
 func (b *batch) abort(cause error) {
 	b.cancel(cause)
 	b.lane.clear(b.ctx.Err())

@@ -10,42 +10,48 @@ import (
 	"github.com/executor/executor/internal/monitor"
 )
 
-// Hooks are called around a pool's tasks. Each task, or repetition, gets either
-// BeforeRun and AfterRun, or one NotRun. Any of the three may be nil. Tasks are
-// timed only if the pool has hooks.
+// Hooks are functions that a pool calls around its tasks. For each task, and
+// each run of a repeating task, it calls either BeforeRun and AfterRun, or
+// NotRun. Any of the three may be nil. A pool times its tasks only if it has
+// hooks.
 //
-// Hooks run under no lock, on whichever goroutine runs or ends the task, and may
-// call the pool, but must not wait for that task or for the pool's end. One that
-// blocks holds up that goroutine, but no other pool, and no call that only reads
-// a future or the stats.
+// A hook is called on the goroutine that runs or ends the task. It may call the
+// pool, but must not wait for that task, or for the pool to terminate. A hook
+// that blocks delays only that goroutine.
 //
-// A panic in a hook is not recovered: on a worker it ends the program, and on a
-// caller's goroutine it reaches the caller. After such a panic, or [runtime.Goexit],
-// the task still ends and its place is freed.
+// A panic in a hook is not recovered. On a worker it ends the program, and on a
+// caller's goroutine it reaches that caller. The task still ends, as it does if
+// a hook calls [runtime.Goexit].
+//
+// Hooks are not called for a task that ends while it waits in a [Limiter], a
+// key or a fan-out call, since such a task never reaches the pool.
 type Hooks struct {
-	// BeforeRun is called before the function, and returns the context for the
-	// next hook and the function, which must derive from ctx. Nil means ctx.
+	// BeforeRun is called before the task's function. It returns the context
+	// for the next hook and the function, which must be ctx, be derived from
+	// ctx, or be nil to mean ctx.
 	BeforeRun func(ctx context.Context, t TaskInfo) context.Context
 
-	// AfterRun is called after the function, however that ended, with the context
-	// that its own BeforeRun returned. Hooks added later are called first.
+	// AfterRun is called after the function, even if that panicked. It gets the
+	// context that BeforeRun returned. Hooks that were added later are called
+	// first.
 	AfterRun func(ctx context.Context, t TaskInfo, err error)
 
-	// NotRun is called for a task that was rejected, dropped or cancelled, with the
-	// context that it was submitted with.
+	// NotRun is called for a task that was rejected, dropped or canceled before
+	// it started. It gets the context that the task was submitted with.
 	NotRun func(ctx context.Context, t TaskInfo, reason error)
 }
 
-// TaskInfo is what [Hooks] are told of a task.
+// TaskInfo describes a task to [Hooks].
 type TaskInfo struct {
 	Pool      string        // the pool's name
-	Waited    time.Duration // since it was submitted, to a lane too, or since it was due
+	Waited    time.Duration // since it was submitted or due, including time in a Limiter
 	Ran       time.Duration // zero until AfterRun
-	OnCaller  bool          // it runs on a caller's goroutine or in place
-	Repeating bool          // it is one of many runs that have the same submitter's context
+	OnCaller  bool          // it runs on a caller's goroutine, under CallerRuns or in Join
+	Repeating bool          // it is one run of a repeating task
 }
 
-// reporting is the settings that say who is told of a pool's tasks, and by what name.
+// reporting is the settings that say who is told of a pool's tasks, and by what
+// name.
 type reporting struct {
 	name    string
 	handler func(context.Context, error)
@@ -65,7 +71,8 @@ type hookState struct {
 	record   *monitor.Runner   // nil unless the pool has a monitor
 }
 
-// beforeRun calls the BeforeRun hooks, and returns the context for the function.
+// beforeRun calls the BeforeRun hooks, and returns the context for the
+// function.
 func (r *runner) beforeRun(ctx context.Context) context.Context {
 	if r.hooked == nil {
 		r.hooked = new(hookState)
@@ -136,8 +143,8 @@ func (p *Pool) notRun(hooks []Hooks, t Task, reason error) {
 	}
 }
 
-// reportUnrun tells the hooks, the job's body and, if nobody else will hear of it,
-// the error handler that j will not run. p may be nil.
+// reportUnrun tells the hooks, the job's body and, if nobody else will hear of
+// it, the error handler that j will not run. p may be nil.
 func (p *Pool) reportUnrun(j *job, reason error, how ending) {
 	heard := j.body.fail(reason)
 	if how&quiet == 0 && (!heard || isCrash(reason)) {

@@ -9,8 +9,8 @@ import (
 
 // idleWorkers is a pool's idle workers and its one timer. Pool.mu guards it.
 type idleWorkers struct {
-	// idle is a stack, so that a trickle of work goes to one worker and lets those
-	// at the bottom time out.
+	// idle is a stack, so that a trickle of work goes to one worker and lets
+	// those at the bottom time out.
 	idle      []*worker
 	cascading bool // a woken worker has the cascade: see dispatch.go
 
@@ -62,8 +62,8 @@ func (p *Pool) handLocked(e entry) {
 	p.wakeForNextLocked()
 }
 
-// nextNeedsWorkerLocked reports whether to wake an idle worker, of which there is
-// one, for the first task in next.
+// nextNeedsWorkerLocked reports whether to wake an idle worker, of which there
+// is one, for the first task in next.
 func (p *Pool) nextNeedsWorkerLocked() bool {
 	return p.next.Len() > p.starting || p.next.Len() > 0 && !p.idle[len(p.idle)-1].unready
 }
@@ -78,14 +78,16 @@ func (p *Pool) wakeForNextLocked() {
 	p.wakeWithLocked(p.takeLocked())
 }
 
-// wakeWithLocked wakes the idle worker on top of the stack, which is ready, with a task.
+// wakeWithLocked wakes the idle worker on top of the stack, which is ready,
+// with a task.
 func (p *Pool) wakeWithLocked(e entry) {
 	if !p.mayStartLocked(e.job()) {
 		return
 	}
 	whollyIdle := len(p.idle) == p.ctl.workers()
 	w := p.unparkLocked(len(p.idle) - 1)
-	// One that is not parked is still completing its last task, so nobody is left to wait for it.
+	// One that is not parked is still completing its last task, so nobody is
+	// left to wait for it.
 	parked, how := w.parked.Load(), started
 	if parked {
 		how = handed
@@ -109,7 +111,8 @@ func (p *Pool) signalLocked(w *worker, s signal) {
 }
 
 // mayShrinkLocked reports whether idle workers are timing out. Only then is the
-// clock read for them. It becomes true with no worker idle, or through a setter.
+// clock read for them. It becomes true with no worker idle, or through a
+// setter.
 func (p *Pool) mayShrinkLocked() bool { return p.coreTimeout || p.ctl.workers() > p.core }
 
 // keepsTimersLocked reports whether the pool's one idle worker would have to be
@@ -152,8 +155,9 @@ func (p *Pool) trimLocked() {
 	if q.delayed && q.len > 0 {
 		at = min(at, q.timers().due())
 	}
-	// Under load the first keep-alive moves later with every task, and most timers are
-	// cancelled. Letting the alarm ring once for nothing is cheaper than following them.
+	// Under load the first keep-alive moves later with every task, and most
+	// timers are canceled. Letting the alarm ring once for nothing is cheaper
+	// than following them.
 	if at < p.alarm {
 		p.setAlarmLocked(at)
 	}
@@ -163,8 +167,9 @@ func (p *Pool) trimLocked() {
 	}
 }
 
-// spareWorkerLocked returns the index of an idle worker to retire, or -1. There is one if the
-// pool has drained its queue for good, or is over max. Then those with no state go first.
+// spareWorkerLocked returns the index of an idle worker to retire, or -1. There
+// is one if the pool has drained its queue for good, or is over max. Then those
+// with no state go first.
 func (p *Pool) spareWorkerLocked() int {
 	if len(p.idle) == 0 {
 		return -1
@@ -203,7 +208,8 @@ func (p *Pool) alarmCoversLocked() bool {
 	return q.delayed && q.len > 0 && p.leader != nil && p.alarm <= q.timers().due()
 }
 
-// onAlarm is called by the leader when the alarm goes off. An early call does no harm.
+// onAlarm is called by the leader when the alarm goes off. An early call does
+// no harm.
 func (p *Pool) onAlarm() {
 	p.lock()
 	p.alarm = clock.Never
@@ -235,8 +241,8 @@ func (w *worker) continueCascade() {
 	p.unlock()
 }
 
-// startIdleLocked starts a worker with no task. Unless it has an init to call, it
-// can be handed one at once.
+// startIdleLocked starts a worker with no task. Unless it has an init to call,
+// it can be handed one at once.
 func (p *Pool) startIdleLocked() {
 	w := p.newWorkerLocked(stepPark)
 	if p.init == nil {

@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 )
 
-// InvokeAll runs all of fns on e, and returns their futures, in order, when all are
-// done. One that fails does not disturb the others. If ctx ends, those that have not
-// started fail with its error, and InvokeAll still waits for those that have.
+// InvokeAll runs fns on e, waits for them all, and returns their futures in the
+// same order. A failure does not cancel the other functions.
+//
+// If ctx is done, the functions that have not started fail with ctx's error,
+// and InvokeAll still waits for those that have started.
 func InvokeAll[T any](ctx context.Context, e Executor, fns ...func(context.Context) (T, error)) []*Future[T] {
 	futures := make([]*Future[T], 0, len(fns))
 	if checkCall(ctx, e, true) != nil {
@@ -37,8 +39,8 @@ func InvokeAll[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 	return futures
 }
 
-// abortAll cancels b's tasks, which are those of futures, and ends the ones that
-// have not started.
+// abortAll cancels b's tasks, which are those of futures, and ends the ones
+// that have not started.
 func abortAll[T any](b *batch, futures []*Future[T]) {
 	b.unwatch()
 	b.abort(nil)
@@ -54,10 +56,13 @@ func checkFunction(i int, present bool) error {
 	return nil
 }
 
-// InvokeAny runs fns on e, and returns the result of the first to succeed. It cancels
-// the others and does not wait for them, unless it is running one in place; of their
-// errors only panics reach the error handler. If all fail, it returns their errors,
-// joined in order. If ctx ends first, it returns ctx's error.
+// InvokeAny runs fns on e, and returns the result of the first to succeed. If
+// all fail, it returns their errors, joined in order. If ctx is done first, it
+// returns ctx's error.
+//
+// InvokeAny cancels the other functions, and does not wait for them, unless it
+// is running one itself as [Future.Join] does. Their errors are ignored, but
+// their panics go to the error handler.
 func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Context) (T, error)) (zero T, err error) {
 	err = checkCall(ctx, e, true)
 	if err == nil && len(fns) == 0 {
@@ -79,7 +84,8 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 		c := new(wrappedCall[T])
 		futures = append(futures, c.wrap(b.ctx, fn, func(ctx context.Context) (T, error) {
 			v, err := fn(ctx)
-			// The winner does the cancelling, since the caller may be running a loser.
+			// The winner does the canceling, since the caller may be running a
+			// loser.
 			if err == nil && winner.CompareAndSwap(nil, &c.Future) {
 				b.abort(nil)
 			}
@@ -105,10 +111,12 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 	return zero, errors.Join(errs...)
 }
 
-// AsCompleted yields the index and the error of each future as it becomes done. If
-// ctx ends first, it yields (-1, ctx.Err()) and stops; if an argument is nil, it
-// yields only -1 and [ErrInvalid]. It cancels nothing. Like [Future.Join], it lends
-// the place of a task whose context ctx is.
+// AsCompleted yields the index and the error of each future, in the order in
+// which they become done. It cancels nothing. Inside a task, it waits as
+// [Future.Join] does.
+//
+// If ctx is done first, AsCompleted yields -1 and ctx's error, and stops. If an
+// argument is nil, it yields only -1 and [ErrInvalid].
 func AsCompleted[T any](ctx context.Context, futures ...*Future[T]) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
 		if ctx == nil {

@@ -20,18 +20,20 @@ import (
 //	claimed  running, or being dropped
 //	done     succeeded, failed or notRun
 //
-// A job leaves nil by compare-and-swap, and a waiting one moves only under the lock
-// of its pool or lane, unless a worker polls it from the head (head.go). Whoever holds
-// or has claimed a job owns its plain fields.
+// A job leaves nil by compare-and-swap, and a waiting one moves only under the
+// lock of its pool or lane, unless a worker polls it from the head (head.go).
+// Whoever holds or has claimed a job owns its plain fields.
 //
-// A job that is done keeps nothing but its result, since its future may be kept long.
+// A job that is done keeps nothing but its result, since its future may be kept
+// long.
 type job struct {
-	// parent is the submitter's context. It is cleared, under mu, when the job is done, so
-	// only the job's holder may read it without that lock. It is embedded so that a job
-	// fits in an entry.
+	// parent is the submitter's context. It is cleared, under mu, when the job
+	// is done, so only the job's holder may read it without that lock. It is
+	// embedded so that a job fits in an entry.
 	parent
-	// run is its function's context, once that has started or somebody has needed it. It
-	// is an object of its own, so that keeping the context does not keep the result.
+	// run is its function's context, once that has started or somebody has
+	// needed it. It is an object of its own, so that keeping the context does
+	// not keep the result.
 	run atomic.Pointer[tiedContext]
 
 	at    atomic.Pointer[location]
@@ -158,7 +160,8 @@ func (j *job) context() *tiedContext {
 	return j.run.Load()
 }
 
-// interrupt ends the context of a tied job's function, which may be about to start.
+// interrupt ends the context of a tied job's function, which may be about to
+// start.
 func (j *job) interrupt(why uint32) {
 	if r := j.context(); r != nil {
 		r.end(why)
@@ -171,7 +174,8 @@ func (j *job) wasInterrupted() bool {
 	return r != nil && r.flags.Load()&endedByCancel != 0
 }
 
-// contextErr returns why a tied job must not start, or nil. It is for the job's holder.
+// contextErr returns why a tied job must not start, or nil. It is for the job's
+// holder.
 func (j *job) contextErr() error {
 	if !j.is(tied) {
 		return nil
@@ -271,6 +275,7 @@ type body interface {
 	fail(error) (heard bool)
 	// done is called as the job becomes done. It lets go of the function.
 	done()
-	// function returns the address of the user's function, until the job is done.
+	// function returns the address of the user's function, until the job is
+	// done.
 	function() uintptr
 }

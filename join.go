@@ -11,8 +11,8 @@ import (
 	"github.com/executor/executor/internal/heap"
 )
 
-// lenderOf returns the context of the task that ctx belongs to, if that is running
-// and has something to lend: a place in a pool, or a slot.
+// lenderOf returns the context of the task that ctx belongs to, if that is
+// running and has something to lend: a place in a pool, or a slot.
 func lenderOf(ctx context.Context) *taskContext {
 	r := taskContextOf(ctx)
 	if r == nil {
@@ -24,9 +24,9 @@ func lenderOf(ctx context.Context) *taskContext {
 	return r
 }
 
-// A waiter is a running task that waits for work of its own, and runs what it can
-// of that work in its place. Join, Block and every helper wait through one. A nil
-// waiter is a caller with no place, who only waits.
+// A waiter is a running task that waits for its own subtasks, and meanwhile
+// runs those that no worker has taken. Join, Block and every helper wait
+// through one. A nil waiter is a caller that is not a task, and only waits.
 type waiter struct {
 	lender *taskContext
 	ctx    context.Context // the one that it waits with
@@ -61,8 +61,8 @@ func (r *taskContext) newWaiter(ctx context.Context) *waiter {
 	return w
 }
 
-// add makes j part of the waiter's work. It returns the listener, to be removed from a job
-// that may outlive the waiter.
+// add makes j part of the waiter's work. It returns the listener, to be removed
+// from a job that may outlive the waiter.
 func (w *waiter) add(j *job) *listener {
 	if w == nil {
 		return nil
@@ -72,7 +72,8 @@ func (w *waiter) add(j *job) *listener {
 	return l
 }
 
-// note has the waiter look at j, or at the attempt that stands for it, if that is waiting somewhere.
+// note has the waiter look at j, or at the attempt that stands for it, if that
+// is waiting somewhere.
 func (w *waiter) note(j *job) {
 	if j.is(promised) {
 		j = j.body.(promiser).attempt()
@@ -89,7 +90,8 @@ func (w *waiter) note(j *job) {
 	}
 }
 
-// await receives from c, unless quit is closed first, and meanwhile lets w help.
+// await receives from c, unless quit is closed first, and meanwhile lets w
+// help.
 func await[T any](w *waiter, c <-chan T, quit <-chan struct{}) (v T, ok bool) {
 	if w == nil {
 		if quit == nil {
@@ -142,8 +144,8 @@ func await[T any](w *waiter, c <-chan T, quit <-chan struct{}) (v T, ok bool) {
 	}
 }
 
-// help runs one of the waiter's jobs, or says what to wait for. It also lends the
-// lender's slot to one that needs it.
+// help runs one of the waiter's jobs, or says what to wait for. It also lends
+// the lender's slot to one that needs it.
 func (w *waiter) help(slot *slotLoan) loan {
 	loop := w.lender.standsIn()
 	for {
@@ -218,8 +220,8 @@ func notify(c chan struct{}) {
 	}
 }
 
-// lend runs j on the calling goroutine in lender's place, if j is waiting in the
-// pool. p may be nil.
+// lend runs j on the calling goroutine in lender's place, if j is waiting in
+// the pool. p may be nil.
 func (p *Pool) lend(caller context.Context, j *job, lender *taskContext) (l loan) {
 	if at := j.at.Load(); p == nil || at == nil || at.pool != p {
 		return l

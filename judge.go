@@ -6,10 +6,12 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A pool cannot refuse a busy lane's tasks. So where the pool has a maximum wait, a
-// Limiter or key that has tasks judges its own submissions, by the pool's forecast.
+// A pool cannot reject a busy lane's tasks. So where the pool has a maximum
+// wait, a Limiter or key that has tasks judges its own submissions, by the
+// pool's forecast.
 
-// boundedPoolLocked returns the one pool of a Limiter or key that has tasks, if that has a maximum wait, or nil.
+// boundedPoolLocked returns the one pool of a Limiter or key that has tasks, if
+// that has a maximum wait, or nil.
 func (l *lane) boundedPoolLocked() *Pool {
 	p := l.pool
 	if p == nil {
@@ -21,7 +23,8 @@ func (l *lane) boundedPoolLocked() *Pool {
 	return p
 }
 
-// judgeLocked returns the pool by whose wait the lane judges submissions, or nil if it does not.
+// judgeLocked returns the pool by whose wait the lane judges submissions, or
+// nil if it does not.
 func (l *lane) judgeLocked() *Pool {
 	if p := l.boundedPoolLocked(); p != nil && l.limits.Interval == 0 && !l.limits.Paused && l.active+l.backlog.len() > 0 {
 		return p
@@ -29,7 +32,9 @@ func (l *lane) judgeLocked() *Pool {
 	return nil
 }
 
-// forecastLocked is for a submission to the lane. j is nil for a lane that waits for the total.
+// forecastLocked estimates how long j would wait, first in the lane and then in
+// the pool. It returns the zero forecast if the lane does not judge j. j is nil
+// if the submitter is another lane, which waits for the total.
 func (l *lane) forecastLocked(j *job) forecast {
 	p := l.judgeLocked()
 	if p == nil || j == nil {
@@ -42,7 +47,8 @@ func (l *lane) forecastLocked(j *job) forecast {
 	if r.ctx == nil || l.limits.blocking && lenderOf(r.ctx) != nil {
 		return forecast{}
 	}
-	// Only its own tasks make a lane look at its line again, and those that are running may take hours.
+	// Only its own tasks make a lane look at its line again, and those that are
+	// running may take hours.
 	if l.limits.blocking && l.pending+l.backlog.len() == 0 {
 		return forecast{}
 	}
@@ -66,7 +72,8 @@ func (l *lane) forecastLocked(j *job) forecast {
 	return f
 }
 
-// explainLocked returns the error for j, which the lane has refused. full is the error for a lack of room.
+// explainLocked returns the error for j, which the lane has rejected. full is
+// the error for a lack of room.
 func (l *lane) explainLocked(j *job, full error) error {
 	m := l.limits
 	if m.Interval != 0 {

@@ -9,9 +9,15 @@ import (
 	"github.com/executor/executor/internal/shrink"
 )
 
-// A Keyed is a [Limiter] for each key: a share of a pool for each tenant or, with
-// n = 1, strict order for each key. It keeps nothing for a key that has no tasks,
-// once that key's token bucket, if it has one, is full again.
+// A Keyed is a separate [Limiter] for each key. With n = 1, each key's tasks
+// run one at a time, in order, while different keys run in parallel. With a
+// larger n, it caps each customer or host. A Keyed is safe for concurrent use.
+//
+// It uses no memory for a key that has no tasks, once that key's token bucket,
+// if it has one, is full again.
+//
+// To share a busy pool fairly, use [NewFairQueue] instead. To consume a log and
+// commit its offsets, use [PipeKeyed].
 type Keyed[K comparable] struct {
 	limits laneLimits
 
@@ -19,36 +25,41 @@ type Keyed[K comparable] struct {
 	lanes shrink.Map[K, *lane]
 }
 
-// NewKeyed returns a Keyed that runs at most n tasks of each key at once on e, and
-// lets capacity more of each key wait. It panics as [NewLimiter] does.
+// NewKeyed returns a Keyed that runs at most n tasks of each key at once on e,
+// and lets capacity more tasks of each key wait. It panics as [NewLimiter]
+// does.
 func NewKeyed[K comparable](e Executor, n, capacity int) *Keyed[K] {
 	k := new(Keyed[K])
 	k.limits.init(e, n, capacity, k.lanes.Values)
 	return k
 }
 
-// For returns the executor for key. It is cheap, and may be kept or asked for each
-// time. A key that does not equal itself, such as NaN, gives [ErrInvalid] when used.
+// For returns the executor for key. It is cheap, so call it for each task or
+// keep the result. Submitting with a key that does not equal itself, such as
+// NaN, gives [ErrInvalid].
 func (k *Keyed[K]) For(key K) Executor { return keyExecutor[K]{k, key} }
 
-// Resize is [Limiter.Resize] for each key.
+// Resize is like [Limiter.Resize], for every key.
 func (k *Keyed[K]) Resize(n, capacity int) error { return k.made().resize(n, capacity) }
 
-// SetBlocking is [Limiter.SetBlocking] for each key, and for the total. A submitter who
-// waits for a full key does not hold up those of another.
+// SetBlocking is like [Limiter.SetBlocking], for every key and for the total. A
+// submitter that waits for one key does not delay the submitters of another.
 func (k *Keyed[K]) SetBlocking(on bool) { k.made().setBlocking(on) }
 
-// SetRate is [Limiter.SetRate], with a bucket for each key.
+// SetRate is like [Limiter.SetRate], with a separate token bucket for each key.
 func (k *Keyed[K]) SetRate(perSecond float64, burst int) error {
 	return k.made().setRate(perSecond, burst)
 }
 
-// SetTotal refuses a task, or blocks its submitter, while n are unfinished over all keys. It is
-// [Unbounded] at first, and n < 1 gives [ErrInvalid]. Lowering it drops nothing.
+// SetTotal limits the unfinished tasks of all keys together to n. Beyond that,
+// new tasks are rejected, or their submitters block. The default is
+// [Unbounded]. Lowering the total drops no task. SetTotal returns [ErrInvalid]
+// if n < 1.
 //
-// A helper or Limiter that has begun on a key is never refused. It sends a task only
-// while the total has room, and takes turns with blocked submitters. Behind a wrapper,
-// or while a task waits for it, it may have a task past the total.
+// A fan-out call or Limiter that already has tasks on a key is not rejected. It
+// waits until the total has room, and takes turns with blocked submitters. It
+// may exceed the total if it is behind a wrapper, or while a task is waiting
+// for it.
 func (k *Keyed[K]) SetTotal(n int) error {
 	m := k.made()
 	if err := cmp.Or(m.check(), atLeast("the total", n, 1)); err != nil {
@@ -61,19 +72,19 @@ func (k *Keyed[K]) SetTotal(n int) error {
 	return nil
 }
 
-// Pause is [Limiter.Pause] for all keys.
+// Pause is like [Limiter.Pause], for all keys.
 func (k *Keyed[K]) Pause() { k.made().pauseLanes() }
 
-// Resume is [Limiter.Resume] for all keys.
+// Resume is like [Limiter.Resume], for all keys.
 func (k *Keyed[K]) Resume() { k.made().resume() }
 
-// Shutdown is [Limiter.Shutdown] for all keys.
+// Shutdown is like [Limiter.Shutdown], for all keys.
 func (k *Keyed[K]) Shutdown(ctx context.Context) error { return k.made().shutdown(ctx) }
 
-// Close is [Keyed.Shutdown] with no deadline.
+// Close calls [Keyed.Shutdown] with no deadline.
 func (k *Keyed[K]) Close() error { return k.Shutdown(context.Background()) }
 
-// Stats returns the sums over all keys, all from the same moment.
+// Stats returns a consistent snapshot of the counts, summed over all keys.
 func (k *Keyed[K]) Stats() LimitStats { return k.made().stats() }
 
 // made returns the Keyed's limits, or nil unless it came from NewKeyed.

@@ -10,35 +10,36 @@ import (
 	"github.com/executor/executor/internal/heap"
 )
 
-// A Limiter is an executor that runs at most n of its tasks at once on another, and
-// starts them in order. With n = 1 they are serial: each happens before the next.
-// Up to capacity more may wait; past that it gives [ErrSaturated], or blocks.
-// Limiters and keys can be stacked. Its methods may be called at any time, from any goroutine.
+// A Limiter is an executor that runs at most n tasks at once on another
+// executor. It gives one kind of work a share of a pool, or keeps it under a
+// rate. Tasks start in order, and with n = 1 each happens before the next. A
+// Limiter is safe for concurrent use, and can run on another Limiter or on a
+// key.
 //
-// Each task is sent on when it has a slot, and takes its turn there like any other:
-// see Composition in the package's documentation. Tasks are sent in order, so if the
-// executor picks among several, one that is full may hold up the tasks behind it.
+// Up to capacity more tasks can wait, and use no worker or goroutine. Beyond
+// that the Limiter returns [ErrSaturated], or blocks: see
+// [Limiter.SetBlocking]. The executor underneath can reject a task only when
+// the Limiter has no unfinished ones. After [Pool.Shutdown], the Limiter
+// finishes the tasks that it has, and rejects new ones.
 //
-// A waiting task holds no goroutine and no worker. Behind a wrapper, the Limiter may
-// hold one goroutine for each task that it is sending. After [Pool.Shutdown] it
-// finishes what it has and refuses more.
+// A task can wait for subtasks on its own Limiter, even with n = 1, if it
+// passes its own context to [Future.Join], [AsCompleted] or a fan-out call. The
+// subtasks then run one at a time on the waiting task's share of n. [Submit]
+// needs room in the Limiter for the subtask, and a fan-out call does not. Once
+// such a subtask has been passed to the executor, the wait lasts until it ends,
+// even if the context is done. So a goroutine that waits while its task goes on
+// must use [Future.Get].
 //
-// A task of the Limiter that waits for a subtask on it, with [Future.Join],
-// [AsCompleted] or a helper and its own context, lets that subtask run in its stead,
-// one at a time. So recursion finishes even with n = 1. [Submit] needs room for the
-// subtask, and a helper needs none. Once the subtask has been sent on, the wait lasts
-// until it has ended, whatever the context. A goroutine that waits while its task
-// goes on must use [Future.Get].
-//
-// A true cycle waits for ever: two tasks that each wait for the other's key, a task
-// that waits for its own key by way of a task on the pool, or one that is blocked by
-// its own full Limiter.
+// Tasks that wait for each other in a cycle still deadlock. Examples are two
+// tasks that each wait for the other's key, and a task that blocks on
+// submitting to its own full Limiter.
 type Limiter struct {
 	limits laneLimits
 	lane   lane
 }
 
-// NewLimiter returns a Limiter on e. capacity may be 0 or [Unbounded]. It panics with
+// NewLimiter returns a Limiter that runs at most n tasks at once on e, and lets
+// capacity more wait. capacity may be 0 or [Unbounded]. NewLimiter panics with
 // [ErrInvalid] if e is nil, n < 1 or capacity < 0.
 func NewLimiter(e Executor, n, capacity int) *Limiter {
 	l := new(Limiter)
@@ -47,10 +48,10 @@ func NewLimiter(e Executor, n, capacity int) *Limiter {
 	return l
 }
 
-// Limit is [NewLimiter], for a caller that needs only an Executor.
+// Limit is like [NewLimiter], but returns only an Executor.
 func Limit(e Executor, n, capacity int) Executor { return NewLimiter(e, n, capacity) }
 
-// Execute arranges for fn to run, detached from ctx, or returns why not.
+// Execute is like [Pool.Execute], within the Limiter's limits.
 func (l *Limiter) Execute(ctx context.Context, fn func(context.Context)) error {
 	if err := l.check(); err != nil {
 		return err
@@ -66,29 +67,37 @@ func (l *Limiter) ExecuteTask(t Task) error {
 	return submitToLane(t, l)
 }
 
-// Resize changes n and capacity. It keeps the order, and drops and interrupts nothing.
-// Raising n starts waiting tasks at once. n < 1 or capacity < 0 gives [ErrInvalid].
+// Resize changes n and capacity. It drops and interrupts no task, and keeps
+// their order. Raising n starts waiting tasks at once. Resize returns
+// [ErrInvalid] if n < 1 or capacity < 0.
 func (l *Limiter) Resize(n, capacity int) error { return l.made().resize(n, capacity) }
 
-// SetBlocking says whether a submitter who finds the Limiter full waits for room, first come
-// first served, instead of getting [ErrSaturated]. If its context ends first, the error matches
-// both ErrSaturated and the context's; if the pool shuts down, it is [ErrShutdown]. The
-// executor's own policy still applies to the task of an idle Limiter. Turning blocking off
-// refuses those who wait.
+// SetBlocking sets whether a submitter waits for room when the Limiter is full,
+// instead of getting [ErrSaturated]. Submitters wait first come, first served.
+// Turning blocking off rejects those that are waiting.
+//
+// If a waiting submitter's context is done, it gets an error that matches both
+// ErrSaturated and the context's error. If the Limiter or its pool shuts down,
+// it gets [ErrShutdown].
+//
+// The executor underneath can still reject a task when the Limiter has no
+// unfinished ones.
 func (l *Limiter) SetBlocking(on bool) { l.made().setBlocking(on) }
 
-// SetRate paces the moments at which functions start, with a token bucket that is full at first:
-// in any interval t, at most burst + perSecond × t start, also after the pool has stalled. On a
-// wrapper it paces the calls of that. It needs perSecond > 0 and burst ≥ 1, or gives [ErrInvalid].
-// math.Inf(1), the default, is no limit.
+// SetRate limits how often functions start, with a token bucket that is full at
+// first. In any t seconds, at most burst + perSecond × t functions start, even
+// after the pool has stalled. If the executor is a wrapper, the rate applies to
+// the calls of that wrapper instead.
 //
-// A task that waits for its token is owed, and holds no worker, place or goroutine. It counts
-// against capacity once n tasks are ahead of it, and uses no token if it is cancelled.
-// [Pool.Shutdown] waits for it, and [Pool.ShutdownNow] drops it.
+// A task that waits for the rate uses no worker or goroutine, and if it is
+// canceled it uses none of the rate. The Limiter holds up to n plus capacity
+// tasks, running or waiting. [Pool.Shutdown] waits for them, and
+// [Pool.ShutdownNow] drops them. A task that another task waits for with
+// [Future.Join] goes first, unless n is 1.
 //
-// A task that another waits for with [Future.Join] takes the next token, unless n is 1.
-//
-// A change does not refill the bucket, or call back tasks that are already with the executor.
+// The default is math.Inf(1), which means no limit. A change does not refill
+// the bucket, or affect tasks that have been passed to the executor. SetRate
+// returns [ErrInvalid] unless perSecond > 0 and burst ≥ 1.
 func (l *Limiter) SetRate(perSecond float64, burst int) error {
 	return l.made().setRate(perSecond, burst)
 }
@@ -105,23 +114,23 @@ func (l *Limiter) Pause() { l.made().pauseLanes() }
 // Resume undoes any number of calls to Pause. The waiting tasks start in order.
 func (l *Limiter) Resume() { l.made().resume() }
 
-// Shutdown rejects new tasks and blocked submitters with [ErrShutdown], and waits
-// until the accepted tasks' futures are done and their callbacks have returned.
-// The executor underneath is left alone.
+// Shutdown rejects new tasks and blocked submitters with [ErrShutdown], and
+// waits until the accepted tasks' futures are done and their callbacks have
+// returned. It does not shut down the executor underneath.
 //
-// A Map, Group or other helper that has unfinished tasks on the Limiter goes on,
-// as does one that a task of the Limiter starts. Another Limiter in front of
-// this one finishes the tasks that it has, and rejects more.
+// A fan-out call that has unfinished tasks on the Limiter goes on, as does one
+// that a task of the Limiter starts. Another Limiter in front of this one
+// finishes the tasks that it has, and rejects more.
 //
-// If ctx ends first, Shutdown returns its error, and the tasks go on. Shutdown
-// may be called any number of times.
+// If ctx is done first, Shutdown returns ctx's error, and the tasks go on.
+// Shutdown may be called more than once.
 func (l *Limiter) Shutdown(ctx context.Context) error { return l.made().shutdown(ctx) }
 
-// Close is [Limiter.Shutdown] with no deadline. A task or callback that calls
-// Close on its own Limiter waits forever.
+// Close calls [Limiter.Shutdown] with no deadline. A task or callback that
+// calls Close on its own Limiter waits forever.
 func (l *Limiter) Close() error { return l.Shutdown(context.Background()) }
 
-// Stats returns the Limiter's counts, all from the same moment.
+// Stats returns a consistent snapshot of the Limiter's counts.
 func (l *Limiter) Stats() LimitStats {
 	s := l.made().stats()
 	s.Keys = 0
@@ -140,13 +149,13 @@ func (l *Limiter) check() error      { return l.made().check() }
 func (l *Limiter) spec() *laneSpec   { return &l.limits.laneSpec }
 func (l *Limiter) laneLocked() *lane { return &l.lane }
 
-// LimitStats is a [Limiter] or a [Keyed] at one moment.
+// LimitStats is a snapshot of a [Limiter] or a [Keyed].
 type LimitStats struct {
-	Active   int    // tasks that are running or with the executor; over n only while some wait for subtasks
-	Waiting  int    // tasks that have been accepted, and have no slot yet
+	Active   int    // running, or passed to the executor; over n only while some wait for subtasks
+	Waiting  int    // accepted, and not yet passed to the executor
 	Blocked  int    // submitters who wait for room
 	Keys     int    // keys that have tasks; 0 for a Limiter
-	Rejected uint64 // tasks refused because capacity or the total was reached, which includes a wait that expired
+	Rejected uint64 // for lack of room, including submitters that gave up waiting
 	Paused   bool   // see [Limiter.Pause]
 }
 
@@ -194,7 +203,7 @@ func (m *laneLimits) check() error {
 
 func (m *laneLimits) setCapacityLocked(capacity int) {
 	m.capacity = capacity
-	m.errFull = fmt.Errorf("%w: %d are already waiting for a slot", ErrSaturated, capacity)
+	m.errFull = fmt.Errorf("%w: the Limiter or key already has %d tasks waiting", ErrSaturated, capacity)
 }
 
 func (m *laneLimits) resize(n, capacity int) error {
@@ -209,7 +218,8 @@ func (m *laneLimits) resize(n, capacity int) error {
 	return nil
 }
 
-// advanceLocked has each of lanes send what it now may, by the time of the unlock.
+// advanceLocked has each of lanes send what it now may, by the time of the
+// unlock.
 func (m *laneLimits) advanceLocked(lanes []*lane) {
 	for _, l := range lanes {
 		if m.pool == nil {
@@ -248,7 +258,8 @@ func (m *laneLimits) stats() LimitStats {
 	return s
 }
 
-// countLocked changes the number of slots taken, and notes that the backlog has just changed by waiting.
+// countLocked changes the number of slots taken, and notes that the backlog has
+// just changed by waiting.
 func (l *lane) countLocked(active, waiting int) {
 	l.active += active
 	if l.pool != nil && waiting != 0 {

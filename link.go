@@ -1,9 +1,9 @@
 package executor
 
-// A link is something that must be told how a task gets on: an OnDone callback, or
-// a lane in which the task has a slot. A task's links form a chain, latest
-// first, that never changes. The chain travels in the Task value and is bound to
-// the job only by whoever accepts it, which is why a refusal tells nobody.
+// A link is something that must be told how a task gets on: an OnDone callback,
+// or a lane in which the task has a slot. A task's links form a chain, latest
+// first, that never changes. The chain travels in the Task value and is bound
+// to the job only by whoever accepts it, which is why a rejection tells nobody.
 type link struct {
 	onDone   func(error)
 	follower follower
@@ -41,13 +41,15 @@ func (l *link) lane() *lane { return l.follower.(*lane) }
 // directOn reports whether l is a lane that is direct on p, which may be nil.
 func (l *link) directOn(p *Pool) bool { return p != nil && l.pool == p }
 
-// isHelperOn reports whether the chain, which may be empty, is just one helper that is direct on p.
+// isHelperOn reports whether the chain, which may be empty, is just one helper
+// that is direct on p.
 func (l *link) isHelperOn(p *Pool) bool { return l != nil && l.helper && l.pool == p && l.next == nil }
 
 // isLaneOutside reports whether l is a lane, and not one that is direct on p.
 func (l *link) isLaneOutside(p *Pool) bool { return l.follower != nil && !l.directOn(p) }
 
-// noteLocked tells the chain's lanes that are direct on p. The caller has p's lock.
+// noteLocked tells the chain's lanes that are direct on p. The caller has p's
+// lock.
 func (l *link) noteLocked(e event, p *Pool) {
 	for ; l != nil; l = l.next {
 		if l.pool == p {
@@ -68,7 +70,8 @@ func (l *link) note(e event, p *Pool) {
 	}
 }
 
-// noteAwake tells the lanes that were told of handed that the worker is running.
+// noteAwake tells the lanes that were told of handed that the worker is
+// running.
 func (l *link) noteAwake(p *Pool) {
 	for l != nil && !l.directOn(p) {
 		l = l.next
@@ -79,8 +82,9 @@ func (l *link) noteAwake(p *Pool) {
 	}
 }
 
-// end frees the slots of a task that has ended, and then calls its callbacks. The
-// lanes that are direct on told, which may be nil, have freed theirs already.
+// end frees the slots of a task that has ended, and then calls its callbacks.
+// The lanes that are direct on told, which may be nil, have freed theirs
+// already.
 func (l *link) end(err error, how ending, told *Pool) {
 	defer l.callBack(err)
 	if how&unrun != 0 {
@@ -109,7 +113,8 @@ func (l *link) until(end *link) *link {
 	return &part
 }
 
-// hasSlot reports whether the chain has a Limiter's or a key's lane for which want is true.
+// hasSlot reports whether the chain has a Limiter's or a key's lane for which
+// want is true.
 func (l *link) hasSlot(want func(*lane) bool) bool {
 	for ; l != nil; l = l.next {
 		in, _ := l.follower.(*lane)
@@ -145,7 +150,8 @@ func (l *link) hasLane() bool {
 	return l != nil
 }
 
-// allDirectOn reports whether the chain has nothing but lanes that are direct on p.
+// allDirectOn reports whether the chain has nothing but lanes that are direct
+// on p.
 func (l *link) allDirectOn(p *Pool) bool {
 	for l != nil && l.pool == p {
 		l = l.next
@@ -154,8 +160,8 @@ func (l *link) allDirectOn(p *Pool) bool {
 }
 
 // wouldNotice reports whether anybody on the chain could tell that a task whose
-// context has ended is still in p's queue. A helper that is direct on p watches its
-// one context itself.
+// context has ended is still in p's queue. A helper that is direct on p watches
+// its one context itself.
 func (l *link) wouldNotice(p *Pool) bool {
 	for l != nil && l.helper && l.pool == p {
 		l = l.next

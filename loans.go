@@ -7,11 +7,13 @@ import (
 	"sync"
 )
 
-// loans is what a running task has lent. It has two things to lend to the work
-// that it waits for, each to one task at a time:
+// loans records what a running task has lent to the subtasks that it waits for.
+// Without lending, a pool of one whose task waits for a subtask would deadlock.
+// A task has two things to lend, each to one subtask at a time:
 //
-//   - Its place in its pool, in which that task runs on the waiting goroutine.
-//   - Its slots of Limiters and keys, with which that task is sent past their n.
+//   - Its place in its pool. The subtask then runs on the waiting goroutine.
+//   - Its slots in Limiters and keys. The subtask is then sent even though
+//     those have their n tasks.
 //
 // The task does not end while either is lent.
 type loans struct {
@@ -19,9 +21,10 @@ type loans struct {
 
 	mu        sync.Mutex
 	placeLent bool
-	// placeBack has a turn in it when the place has come back. Only one of those who
-	// wait gets the turn, and must pass it on unless it takes the place or finds it
-	// taken. Waking them all each time would take quadratic time.
+	// placeBack has a turn in it when the place has come back. Only one of
+	// those who wait gets the turn, and must pass it on unless it takes the
+	// place or finds it taken. Waking them all each time would take quadratic
+	// time.
 	placeBack chan struct{}
 	lender    *taskContext       // whose slots are lent,
 	borrower  *job               // and to whom
@@ -31,8 +34,8 @@ type loans struct {
 
 // lockLoans locks r's loans, unless its function has returned. r may be nil.
 //
-// The loans belong to a runner, which goes on to other tasks. So closePlace takes
-// the lock too, but only if somebody has been here.
+// The loans belong to a runner, which goes on to other tasks. So closePlace
+// takes the lock too, but only if somebody has been here.
 func (r *taskContext) lockLoans() bool {
 	if r == nil {
 		return false
@@ -45,8 +48,8 @@ func (r *taskContext) lockLoans() bool {
 	return true
 }
 
-// closePlace is called when r's function has returned. It ends lending, and waits
-// for what another goroutine has borrowed.
+// closePlace is called when r's function has returned. It ends lending, and
+// waits for what another goroutine has borrowed.
 func (r *taskContext) closePlace() {
 	if r.flags.Or(placeClosed)&(visited|hasSlots) != 0 {
 		r.awaitLoans()
@@ -73,7 +76,8 @@ func (r *taskContext) awaitLoans() {
 	l.slots, l.placeBack, l.inputs = nil, nil, nil
 }
 
-// takePlace takes r's place for j, or returns a channel to wait on if it is lent.
+// takePlace takes r's place for j, or returns a channel to wait on if it is
+// lent.
 func (r *taskContext) takePlace(j *job) (ok bool, back chan struct{}) {
 	l := &r.env.loans
 	l.mu.Lock()
@@ -106,8 +110,8 @@ func (r *taskContext) returnPlace() {
 	notify(r.env.placeBack)
 }
 
-// hasSlot reports whether r's task is running, and has a slot in a lane for which
-// want is true. r may be nil.
+// hasSlot reports whether r's task is running, and has a slot in a lane for
+// which want is true. r may be nil.
 func (r *taskContext) hasSlot(want func(*lane) bool) bool {
 	if r == nil || r.flags.Load()&hasSlots == 0 || !r.lockLoans() {
 		return false
@@ -116,8 +120,8 @@ func (r *taskContext) hasSlot(want func(*lane) bool) bool {
 	return r.env.slots.hasSlot(want)
 }
 
-// takeSlots lends r's slots to j. If another job has them, it returns a channel to
-// wait on. If r's function has returned, it returns neither.
+// takeSlots lends r's slots to j. If another job has them, it returns a channel
+// to wait on. If r's function has returned, it returns neither.
 func (r *taskContext) takeSlots(j *job) (ok bool, back chan struct{}) {
 	if !r.lockLoans() {
 		return false, nil
@@ -150,15 +154,17 @@ func (r *taskContext) returnSlots(j *job) {
 	}
 }
 
-// A pipe reads its input on a goroutine of its own, while the task that called it
-// goes on with the loop's body. If the input ran tasks in that task's place, two
-// goroutines would have its WorkerState and its slots at once. So the input's
-// waiters hand their jobs to the loop's, which runs them when it next waits.
+// A pipe reads its input on a goroutine of its own, while the task that called
+// it goes on with the loop's body. If the input ran tasks in that task's place,
+// two goroutines would have its WorkerState and its slots at once. So the
+// input's waiters hand their jobs to the loop's, which runs them when it next
+// waits.
 //
-// An input is any iterator, and has the same context as the loop's body. Nothing
-// but the goroutine tells a Join in one from a Join in the other.
+// An input is any iterator, and has the same context as the loop's body.
+// Nothing but the goroutine tells a Join in one from a Join in the other.
 
-// standIn has w do the lending for the calling goroutine, until undo is called. w may be nil.
+// standIn has w do the lending for the calling goroutine, until undo is called.
+// w may be nil.
 func (w *waiter) standIn() (undo func()) {
 	if w == nil || !w.lender.lockLoans() {
 		return func() {}
@@ -177,7 +183,8 @@ func (w *waiter) standIn() (undo func()) {
 	}
 }
 
-// standsIn returns the waiter that does r's lending for the calling goroutine, or nil.
+// standsIn returns the waiter that does r's lending for the calling goroutine,
+// or nil.
 func (r *taskContext) standsIn() *waiter {
 	if r.flags.Load()&piped == 0 {
 		return nil
@@ -190,7 +197,8 @@ func (r *taskContext) standsIn() *waiter {
 	return r.env.inputs[id]
 }
 
-// outermost returns the waiter that lends for w, which may be nil, on the calling goroutine.
+// outermost returns the waiter that lends for w, which may be nil, on the
+// calling goroutine.
 func (w *waiter) outermost() *waiter {
 	if w == nil {
 		return nil
@@ -198,7 +206,8 @@ func (w *waiter) outermost() *waiter {
 	return cmp.Or(w.lender.standsIn(), w)
 }
 
-// goroutineID returns the number in the first line of a stack, "goroutine 7 [running]:".
+// goroutineID returns the number in the first line of a stack, "goroutine 7
+// [running]:".
 func goroutineID() string {
 	var line [32]byte
 	return string(bytes.Fields(line[:runtime.Stack(line[:], false)])[1])

@@ -9,19 +9,23 @@ import (
 	"github.com/executor/executor/internal/fifo"
 )
 
-// Map calls fn for each item of in, on e, with at most window calls unfinished, and
-// returns the results in the order of in. It returns only when none is running.
+// Map calls fn on e for each element of in, and returns the results in the same
+// order. At most window calls are unfinished at once. No call is still running
+// when Map returns.
 //
-// The first error, or a panic as a [*PanicError], cancels the rest, and Map returns
-// it with no results. Later errors, other than that cancellation, go to the error
-// handler. Only the first item meets the executor's reject policy; once that is
-// in, Map goes on, even while the pool drains.
+// The first error cancels the other calls, and Map returns that error and no
+// results. A panic is returned as a [*PanicError]. Later errors go to the
+// pool's error handler, unless they only repeat the cancellation.
 //
-// An item counts as submitted when it enters the window.
+// A full pool can reject only the first call. After that, Map waits for room,
+// and finishes even during [Pool.Shutdown]. If ctx is the context of a task on
+// the same pool, Map cannot deadlock: see [Future.Join].
 //
-// Items may share a context, so that an item costs no allocation: fn must not use its
-// context after it has returned. A context whose Done has been called, as deriving a
-// cancellable one does, is not shared, and ends when its item returns.
+// fn must not use its context after it returns, since calls may share one. If
+// fn calls Done on its context, or derives a cancelable context from it, that
+// context is not shared, and is canceled when fn returns.
+//
+// For [TaskInfo], a call's wait begins when it enters the window.
 func Map[In, Out any](ctx context.Context, e Executor, window int, in []In, fn func(context.Context, In) (Out, error)) ([]Out, error) {
 	if err := cmp.Or(checkCall(ctx, e, fn != nil), atLeast("window", window, 1)); err != nil {
 		return nil, err
@@ -55,13 +59,15 @@ func Map[In, Out any](ctx context.Context, e Executor, window int, in []In, fn f
 	return nil, m.settings.lastPool.Load().errStopped
 }
 
-// A mapping is a call of Map, and its lane's source. The lane pulls items from it as
-// slots come free, so an item that has not been sent is nothing but an index.
+// A mapping is a call of Map, and its lane's source. The lane pulls items from
+// it as slots come free, so an item that has not been sent is nothing but an
+// index.
 //
-// Directly on a pool it has a shortcut. While nothing waits in the pool and nothing
-// times its tasks, a worker that finishes an item would send the next and take it straight back.
-// So it claims the next index with one atomic step instead. Whatever looks at the queue or
-// the totals closes the shortcut first, and counts each claim as a submission and a success.
+// Directly on a pool it has a shortcut. While nothing waits in the pool and
+// nothing times its tasks, a worker that finishes an item would send the next
+// and take it straight back. So it claims the next index with one atomic step
+// instead. Whatever looks at the queue or the totals closes the shortcut first,
+// and counts each claim as a submission and a success.
 type mapping[In, Out any] struct {
 	errGroup
 	in  []In
@@ -163,7 +169,8 @@ func (it *mapItem[In, Out]) call(ctx context.Context) (err error) {
 	mayClaim := p != nil && run.pool() == p && it.job.links == &m.lane.link
 	for i := int64(it.index); ; {
 		m.out[i], err = m.fn(ctx, m.in[i])
-		// Any flag means that this is no worker, or that the item has lent its place.
+		// Any flag means that this is no worker, or that the item has lent its
+		// place.
 		used := run.flags.Load() != 0 || run.built.Load() != nil
 		if err != nil || !mayClaim || used || m.ctx.Err() != nil {
 			return err

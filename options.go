@@ -11,7 +11,7 @@ import (
 	"github.com/executor/executor/internal/monitor"
 )
 
-// An Option is a setting for a new pool.
+// An Option configures a new pool.
 type Option func(*config) error
 
 // setup is the settings that last as long as the pool.
@@ -54,45 +54,49 @@ func setNotNil(what string, present bool, apply func(*config)) Option {
 	return set(apply)
 }
 
-// WithName names the pool in its errors, in logs, in [Stats] and [TaskInfo], and
-// in its workers' profiler label "pool".
+// WithName names the pool. The name appears in errors, logs, [Stats] and
+// [TaskInfo], and in the workers' profiler label "pool".
 func WithName(name string) Option { return set(func(c *config) { c.name = name }) }
 
-// WithQueue sets the pool's queue. A queue serves one pool only.
+// WithQueue sets the pool's queue. Each pool needs a queue of its own.
 func WithQueue(q *Queue) Option {
 	return setNotNil("the queue", q != nil, func(c *config) { c.queue = q })
 }
 
-// WithRejectPolicy sets what becomes of a task for which there is no room. It
-// needs a bounded queue or [WithMaxWait], since otherwise there is always room.
+// WithRejectPolicy sets what the pool does with a task when it is full. The
+// default is [Abort]. The pool must have a bounded queue or [WithMaxWait],
+// since otherwise it is never full.
 func WithRejectPolicy(policy RejectPolicy) Option {
 	return setNotNil("the reject policy", policy != nil, func(c *config) { c.policy, c.chosePolicy = policy, true })
 }
 
-// WithKeepAlive sets how long a worker above core may be idle before it retires.
-// It must not be negative.
+// WithKeepAlive sets how long a worker above core waits for a task before it
+// exits. The default is 60 seconds. d must not be negative.
 func WithKeepAlive(d time.Duration) Option { return set(func(c *config) { c.keepAlive = d }) }
 
-// WithCoreTimeout applies the keep-alive to core workers too, so that an idle
-// pool ends up with no goroutine.
+// WithCoreTimeout makes core workers exit after the keep-alive too, so that an
+// idle pool has no goroutines.
 func WithCoreTimeout() Option { return set(func(c *config) { c.coreTimeout = true }) }
 
-// WithEagerGrowth changes the order of admission: when no worker is idle, the
-// pool grows to max first, and queues after that.
+// WithEagerGrowth makes the pool grow to max workers before it queues any task.
+// By default it grows past core only once its queue is full.
 func WithEagerGrowth() Option { return set(func(c *config) { c.eager = true }) }
 
-// WithErrorHandler sets what is told of every panic and [runtime.Goexit], and of
-// every other error that no future or return value carries. It gets the context
-// that the task was submitted with. The default logs through [log/slog.Default],
-// and ignores [ErrDiscarded]. It logs at debug level an error, other than a panic,
-// from a function that its helper had already canceled.
+// WithErrorHandler sets the function that the pool calls for errors that could
+// otherwise go unnoticed. These are every panic and [runtime.Goexit], and every
+// error that no future or return value carries. The handler gets the context
+// that the task was submitted with.
 //
-// The handler is called as hooks are, and the same rules apply: see [Hooks].
+// The default handler logs to [log/slog.Default], and ignores [ErrDiscarded].
+// If a fan-out call had already canceled the function that failed, it logs at
+// debug level, unless the function panicked.
+//
+// The rules for [Hooks] apply to the handler too.
 func WithErrorHandler(handler func(context.Context, error)) Option {
 	return setNotNil("the error handler", handler != nil, func(c *config) { c.handler = handler })
 }
 
-// WithHooks adds hooks to those that the pool already has.
+// WithHooks adds hooks to the pool. It may be passed more than once.
 func WithHooks(h Hooks) Option { return set(func(c *config) { c.addHooks(h) }) }
 
 func (c *config) addHooks(h Hooks) {

@@ -8,8 +8,9 @@ import (
 	"github.com/executor/executor/internal/heap"
 )
 
-// An order holds the jobs of a queue that is not first in, first out. A new kind of queue
-// is an order and a constructor in queue.go. The pool's lock is held for its methods.
+// An order holds the jobs of a queue that is not first in, first out. A new
+// kind of queue is an order and a constructor in queue.go. The pool's lock is
+// held for its methods.
 type order interface {
 	push(*job)
 	pop() *job // there is one
@@ -31,9 +32,9 @@ func (h *jobHeap) pop() *job {
 
 type priorityKey struct{}
 
-// ContextWithPriority returns a context whose tasks have the given priority in a
-// queue made by [NewPriorityQueue]. Higher goes first, and the default is 0.
-// Like any value of a context, it passes on to subtasks.
+// ContextWithPriority returns a copy of ctx with a priority, for a pool that
+// has a [NewPriorityQueue]. Higher priorities start first, and the default is
+// 0. Subtasks inherit the priority.
 func ContextWithPriority(ctx context.Context, priority int) context.Context {
 	if ctx == nil {
 		panic(errNilContext)
@@ -52,11 +53,13 @@ func priorityOf(j *job) int {
 	return priority
 }
 
-// wallCheck is how often a calendar's time is checked against the wall clock. The monotonic
-// clock does not notice when that is set, and may stand still during a suspend.
+// wallCheck is how often a calendar's time is checked against the wall clock.
+// The monotonic clock does not notice when that is set, and may stand still
+// during a suspend.
 const wallCheck = time.Minute
 
-// timers are in order of when they are due, or for a calendar's, next to be checked.
+// timers are in order of when they are due, or for a calendar's, next to be
+// checked.
 type timers struct{ jobHeap }
 
 func (h *timers) push(j *job) {
@@ -76,8 +79,8 @@ func (h *timers) due() clock.Instant {
 	return clock.Instant(key)
 }
 
-// ready reports whether the first job is due. A calendar's that has only come up to be
-// checked goes back in its new order.
+// ready reports whether the first job is due. A calendar's that has only come
+// up to be checked goes back in its new order.
 func (h *timers) ready() bool {
 	for t := clock.Now(); h.due() <= t; {
 		_, j := h.heap.First()

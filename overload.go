@@ -8,24 +8,33 @@ import (
 	"github.com/executor/executor/internal/fair"
 )
 
-// NewAdaptivePool returns a pool that finds its own size: the number of workers,
-// between min and max, past which more of them finish little more work. It keeps trying
-// a somewhat larger or smaller size, so it follows a backend that changes. [Stats] gives
-// the size as both Core and Max, and [Pool.Resize] sets the bounds.
+// NewAdaptivePool returns a pool that sizes itself, between min and max
+// workers, and rejects tasks that it could not finish in time. It suits a
+// server whose tasks call a backend that can slow down. Give each task's
+// context a deadline, and answer [ErrRejected] with a 503.
 //
-// It starts at 16 or the nearer bound, and has a linked queue of 1024, [Abort],
-// [WithCoreTimeout] and a [WithMaxWait] of a minute, so that tasks' deadlines decide what
-// is refused. Options override these. With a queue that WithMaxWait does not
-// support, it does not refuse by time.
+// The pool looks for the size above which more workers finish little more work,
+// and keeps adjusting as the backend changes. It starts at 16 workers, or at
+// the nearer of min and max. [Stats] reports the current size as both Core and
+// Max, and [Pool.Resize] changes the bounds.
 //
-// Only tasks that succeed count as work, so return the backend's errors: one that fails
-// fast under load then makes the pool shrink. Errors that come whatever the load do not, nor do
-// callers who leave early. After an outage it returns to the size that last worked.
+// Only tasks that succeed count as work. So use [Submit], [Go] or a fan-out
+// call, and return the backend's errors: a backend that fails under load then
+// makes the pool shrink. Errors that do not depend on the load do not shrink
+// it, nor do callers that give up. After an outage the pool returns to the size
+// that last worked.
 //
-// If tasks are waiting and none has finished for ten mean run times, and at least a second,
-// the pool adds a worker, in case the running ones are waiting for them.
+// If tasks are waiting and none has finished for ten mean run times, and at
+// least a second, the pool adds a worker, in case the running tasks are waiting
+// for the queued ones.
 //
-// It panics with [ErrInvalid] unless 1 ≤ min ≤ max, and where [New] would return that.
+// The defaults are a queue of 1024, [Abort], [WithCoreTimeout] and a
+// [WithMaxWait] of one minute, and options override them. With a queue that
+// WithMaxWait does not support, the pool rejects tasks only when the queue is
+// full.
+//
+// NewAdaptivePool panics with [ErrInvalid] unless 1 ≤ min ≤ max, and panics
+// where [New] would return an error.
 func NewAdaptivePool(min, max int, opts ...Option) *Pool {
 	check(checkBounds(min, max))
 	c := config{setup: setup{adaptive: true}, limits: limits{core: min, max: min, coreTimeout: true}}
@@ -40,8 +49,9 @@ func checkBounds(min, max int) error {
 	return atLeast("min", min, 1)
 }
 
-// load is what a pool with a bound on waiting, an adaptive one or a fair one measures. Pool.mu guards it.
-// Such a pool sees each arrival and each finish under that lock, so it opens no fast path.
+// load is what a pool with a bound on waiting, an adaptive one or a fair one
+// measures. Pool.mu guards it. Such a pool sees each arrival and each finish
+// under that lock, so it opens no fast path.
 type load struct {
 	runs     adaptive.RunTimes
 	usual    adaptive.RunTimes // the same for forecasts, without outliers or what is long past
@@ -66,7 +76,8 @@ func (l *load) time() clock.Instant {
 	return clock.Now()
 }
 
-// measureStartLocked follows the assignment of a task to r. Only a worker's time is shared out.
+// measureStartLocked follows the assignment of a task to r. Only a worker's
+// time is shared out.
 func (p *Pool) measureStartLocked(r *runner) {
 	r.assigned, r.canceled = p.load.time(), false
 	if r.onCaller {
@@ -118,10 +129,11 @@ func (p *Pool) measureLocked(w *worker) {
 	p.followSizerLocked()
 }
 
-// verdict reports whether w's task has run out of time, and whether its run tells anything
-// about the backend. It does not if its caller left sooner than tasks usually succeed, or if it
-// outlived its context mostly by waiting to start. Counting those would shorten the mean and
-// shrink the pool, and each of these makes the next task wait longer.
+// verdict reports whether w's task has run out of time, and whether its run
+// tells anything about the backend. It does not if its caller left sooner than
+// tasks usually succeed, or if it outlived its context mostly by waiting to
+// start. Counting those would shorten the mean and shrink the pool, and each of
+// these makes the next task wait longer.
 func (l *load) verdict(w *worker, ran time.Duration) (late, tells bool) {
 	j := w.job.Load()
 	left, limited := requestOf(j).timeLeft()
@@ -143,8 +155,9 @@ func (p *Pool) followSizerLocked() {
 	p.core, p.max = size, size
 }
 
-// watchForStallLocked keeps an adaptive pool's timer set while tasks wait. All its workers may
-// be stuck, so none of them can keep that time. The timer is left to ring once for nothing.
+// watchForStallLocked keeps an adaptive pool's timer set while tasks wait. All
+// its workers may be stuck, so none of them can keep that time. The timer is
+// left to ring once for nothing.
 func (p *Pool) watchForStallLocked() {
 	l := p.load
 	switch {
@@ -166,7 +179,8 @@ func (p *Pool) watchForStallLocked() {
 
 func (l *load) stallsAt() clock.Instant { return l.progressed.Add(l.runs.LongWhile()) }
 
-// onStallTimer adds a worker if nothing has finished for a long while. An early call does no harm.
+// onStallTimer adds a worker if nothing has finished for a long while. An early
+// call does no harm.
 func (p *Pool) onStallTimer() {
 	p.lock()
 	defer p.unlock()

@@ -5,21 +5,22 @@ import (
 	"slices"
 )
 
-// A pause is what a Limiter or Keyed keeps for Pause. The lanes' lock guards it.
+// A pause is what a Limiter or Keyed keeps for Pause. The lanes' lock guards
+// it.
 //
 // Whatever is shutting down waits for the tasks that it is owed, and would wait
 // in vain for a paused lane. So a pause watches each pool and Limiter that the
 // lanes lead to, and ends for good when one of them is shut down.
 type pause struct {
 	watches map[context.Context]func() bool // by the context "open" of each; nil unless paused
-	over    bool
+	isOver  bool                            // a shutdown has ended it for good
 }
 
 func (m *laneLimits) pauseLanes() {
 	check(m.check())
 	m.mu.Lock()
 	defer m.unlock()
-	if m.Paused || m.pause.over {
+	if m.Paused || m.isOver {
 		return
 	}
 	m.Paused, m.watches = true, map[context.Context]func() bool{}
@@ -82,7 +83,7 @@ func (m *laneLimits) resume() {
 }
 
 func (m *laneLimits) endPauseLocked() {
-	m.pause.over = !m.isPausedLocked()
+	m.isOver = !m.isPausedLocked()
 	for _, stop := range m.watches {
 		stop()
 	}

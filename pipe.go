@@ -40,8 +40,8 @@ func FromSlice[T any](s []T) iter.Seq2[T, error] {
 }
 
 // FromChan returns the values received from ch, until ch is closed, as an input
-// for [Pipe] or [ForEach]. If ctx ends first, the sequence yields ctx's error
-// and ends. If ctx or ch is nil, it yields only [ErrInvalid].
+// for [Pipe] or [ForEach]. If ctx is done first, the sequence yields ctx's
+// error and ends. If ctx or ch is nil, it yields only [ErrInvalid].
 //
 // The sequence checks ctx before each receive, and yields every value that it
 // receives. But a Pipe reads ahead by up to its window, and those values are

@@ -14,9 +14,9 @@ import (
 // the order of the input. Results are yielded in the order of the input too, so
 // a log consumer can commit each offset as it is yielded.
 //
-// An item that waits for its key holds no worker, and is never rejected for lack
-// of room. It counts toward the window, so choose a window well above the number
-// of workers.
+// An item that waits for its key holds no worker, and is never rejected for
+// lack of room. It counts toward the window, so choose a window well above the
+// number of workers.
 //
 // After an item fails, panics or is rejected, the later items with its key are
 // skipped, and yield an error that wraps that failure. The skipping ends when
@@ -46,7 +46,8 @@ type keyedPipe[K comparable, In, Out any] struct {
 	keys shrink.Map[K, *busyKey[K, In, Out]]
 }
 
-// A busyKey has an item in the executor, or failures that the loop has yet to see.
+// A busyKey has an item in the executor, or failures that the loop has yet to
+// see.
 type busyKey[K comparable, In, Out any] struct {
 	waiting fifo.List[*keyedItem[K, In, Out]]
 	skip    error // for the items that are read before the loop has seen the failure

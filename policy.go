@@ -1,8 +1,8 @@
 package executor
 
 // A task given to a user's policy is still its pool's until the policy runs it,
-// drops it, refuses it or passes it on, at any time and on any goroutine. So the
-// pool can count it, wait for it, and drop it in ShutdownNow.
+// drops it, rejects it or passes it on, at any time and on any goroutine. So
+// the pool can count it, wait for it, and drop it in ShutdownNow.
 
 func (p *Pool) giveToPolicyLocked(j *job) {
 	j.at.Store(&p.withPolicy)
@@ -19,7 +19,8 @@ func (p *Pool) takeFromPolicyLocked(j *job) {
 	}
 }
 
-// askPolicyLocked gives a task to a user's policy, with the pool unlocked meanwhile.
+// askPolicyLocked gives a task to a user's policy, with the pool unlocked
+// meanwhile.
 func (p *Pool) askPolicyLocked(a *arrival, policy RejectPolicy) error {
 	j := a.job
 	a.Task = a.exposed()
@@ -47,7 +48,7 @@ func (p *Pool) askPolicyLocked(a *arrival, policy RejectPolicy) error {
 		return p.refuseLocked(a, err)
 	}
 	p.unlock()
-	a.catchUp() // it has ended meanwhile, so it is too late to refuse it
+	a.catchUp() // it has ended meanwhile, so it is too late to reject it
 	p.mu.Lock()
 	return nil
 }
@@ -76,7 +77,8 @@ func (p *Pool) endRejected(t Task, reason error) bool {
 }
 
 // handOver lets another executor try to take a task from the pool's policy. If
-// it does, the pool counts the task as rejected; if not, the policy still has it.
+// it does, the pool counts the task as rejected; if not, the policy still has
+// it.
 func (p *Pool) handOver(t Task, keepsTime bool, take func(Task) error) (err error) {
 	j := t.job
 	if j.early() && !keepsTime {

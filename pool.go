@@ -15,38 +15,47 @@ import (
 // This file admits tasks, worker.go runs and ends them, and queue.go holds them
 // in between. They share these terms:
 //
-//   - A job is a task's shared state, which its future also refers to. A Task is a
-//     handle to a job. The job's atomic field "at" goes from nil to moving, then
-//     perhaps to where it waits, such as inQueue, and then to running or dropped.
-//     That last move is the claim. Only one succeeds, so a task ends once.
-//   - To settle a job that has ended is to tell the hooks if it did not run, call
-//     Task.OnDone, and complete it, which makes its future done.
-//   - Cancel claims a job that is waiting, and settles it: see drop.go. For a running
-//     one it only ends the function's context. The end of the submitter's context
-//     does the same, as soon as anybody could notice: see purge.go.
-//   - A task that Execute finds room for is plain. Nobody can cancel it or wait for
-//     it, so it has no job.
+//   - A job is a task's shared state, which its future also refers to. A Task
+//     is a handle to a job. The job's atomic field "at" goes from nil to
+//     moving, then perhaps to where it waits, such as inQueue, and then to
+//     running or dropped. That last move is the claim. Only one succeeds, so a
+//     task ends once.
+//   - To settle a job that has ended is to tell the hooks if it did not run,
+//     call Task.OnDone, and complete it, which makes its future done.
+//   - Cancel claims a job that is waiting, and settles it: see drop.go. For a
+//     running one it only ends the function's context. The end of the
+//     submitter's context does the same, as soon as anybody could notice: see
+//     purge.go.
+//   - A task that Execute finds room for is plain. Nobody can cancel it or wait
+//     for it, so it has no job.
 //   - A lane is what stands behind a Limiter, a key or a helper such as Map. It
-//     sends its tasks here like any submitter, and is on their links, the chain of
-//     those who are told when a task starts and ends. Every call that serves lanes
-//     is in pool_lanes.go, and does nothing for a task that has no links.
-//   - The fast paths, in fastpath.go, do what the code here does without the lock.
-//     Queue.closeFastPaths shuts them, and counts in the tasks that took them.
+//     sends its tasks here like any submitter, and is on their links, the chain
+//     of those who are told when a task starts and ends. Every call that serves
+//     lanes is in pool_lanes.go, and does nothing for a task that has no links.
+//   - The fast paths, in fastpath.go, do what the code here does without the
+//     lock. Queue.closeFastPaths shuts them, and counts in the tasks that took
+//     them.
 //
-// Nothing here wakes a worker or calls users' code, but for a Store's, under Pool.mu.
-// It is noted in Pool.pending, and Pool.unlock does it afterwards. That first hands queued
-// tasks to idle workers and lets in blocked submitters: see dispatch.go.
+// Nothing here wakes a worker or calls users' code, but for a Store's, under
+// Pool.mu. It is noted in Pool.pending, and Pool.unlock does it afterwards.
+// That first hands queued tasks to idle workers and lets in blocked submitters:
+// see dispatch.go.
 
-// Unbounded is a maximum size or a capacity with no limit.
+// Unbounded is a size or a capacity that has no limit.
 const Unbounded = math.MaxInt
 
-// A Pool runs tasks on goroutines, its workers, which it starts as tasks arrive.
-// Make one with [New] or a preset, and end it with [Pool.Close], [Pool.Shutdown]
-// or [Pool.ShutdownNow]. Its methods may be called from any goroutine.
+// A Pool runs tasks on goroutines, called workers, which it starts as tasks
+// arrive. Make one with [New] or a constructor such as [NewFixedPool], and end
+// it with [Pool.Close], [Pool.Shutdown] or [Pool.ShutdownNow]. A Pool is safe
+// for concurrent use.
 //
-// Its limits are exact. No worker starts a task while max or more are running
-// one, and no task is refused as saturated while fewer than max plus the queue's
-// capacity are unfinished, except by [WithMaxWait] or [NewFairQueue].
+// Its limits are exact. No worker starts a task while max tasks are running on
+// workers. No task is rejected with [ErrSaturated] while fewer than max plus
+// the queue's capacity are unfinished, except by [WithMaxWait] or
+// [NewFairQueue].
+//
+// A task that panics or calls [runtime.Goexit] fails, is reported to the error
+// handler, and costs the pool no worker. See [WithErrorHandler].
 type Pool struct {
 	// These never change.
 	reporting
@@ -70,8 +79,8 @@ type Pool struct {
 
 	errSaturated, errShutdown, errDiscarded, errStopped error // with the pool's name
 
-	// A job's field "at" points to one of these while the pool has the job. It is
-	// moving while the pool decides on it, which is only while mu is held.
+	// A job's field "at" points to one of these while the pool has the job. It
+	// is moving while the pool decides on it, which is only while mu is held.
 	inQueue, inNext, inLine, forToken, withPolicy, moving, running location
 
 	waitChans sync.Pool // channels for Future.Get
@@ -102,15 +111,16 @@ type Pool struct {
 // lifeHolder gives the embedded field a name that is not exported.
 type lifeHolder = life.Holder
 
-// State is where a pool is in its life. It only ever moves forward.
+// A State is a stage in a pool's life. A pool never returns to an earlier
+// state.
 type State int
 
 // The states of a pool.
 const (
 	StateRunning    State = iota // accepts tasks and runs them
-	StateShutdown                // refuses tasks, and finishes those it has
-	StateStopped                 // refuses tasks, has dropped the queued and cancelled the running
-	StateTerminated              // every task has ended and every worker has gone
+	StateShutdown                // rejects new tasks, and finishes those it has
+	StateStopped                 // has dropped its waiting tasks, and canceled the running ones
+	StateTerminated              // every task has ended and every worker has exited
 )
 
 // String returns "running", "shutdown", "stopped" or "terminated".
@@ -152,7 +162,8 @@ func (c *control) workers() int { return int(c.word.Load() & (oneHold - 1)) }
 func (c *control) addWorker()   { c.word.Add(1) }
 func (c *control) hold()        { c.word.Add(oneHold) }
 
-// retireWorker turns a worker into a hold, which its goroutine releases last of all.
+// retireWorker turns a worker into a hold, which its goroutine releases last of
+// all.
 func (c *control) retireWorker() { c.word.Add(oneHold - 1) }
 
 // advance moves the state forward to s. The caller has Pool.mu and a hold.
@@ -170,12 +181,20 @@ func (c *control) release() (terminated bool) {
 	return drained && c.word.CompareAndSwap(word, uint64(StateTerminated)<<stateShift)
 }
 
-// New returns a pool that keeps core workers, and grows to max when its queue is
-// full. It needs 0 ≤ core ≤ max and 1 ≤ max. Without options it has a linked
-// queue of 1024, the [Abort] policy and a keep-alive of 60 seconds.
+// New returns a pool that keeps core workers, and grows to max workers when its
+// queue is full. For each new task, the pool takes the first of these steps
+// that it can:
 //
-// A setting that is out of range, or that could have no effect, gives
-// [ErrInvalid] with what to change.
+//  1. If it has fewer than core workers, it starts one for the task.
+//  2. It gives the task to an idle worker, or queues the task.
+//  3. If it has fewer than max workers, it starts one for the task.
+//  4. It applies its [RejectPolicy].
+//
+// By default the queue holds 1024 tasks, the policy is [Abort], and workers
+// above core exit after 60 seconds without a task.
+//
+// New returns [ErrInvalid] unless 0 ≤ core ≤ max and max ≥ 1. It also does so
+// for an option that is out of range or could have no effect.
 func New(core, max int, opts ...Option) (*Pool, error) {
 	return newPool(config{limits: limits{core: core, max: max}}, NewLinkedQueue(1024), opts)
 }
@@ -196,13 +215,15 @@ func (p *Pool) checkMade() error {
 	return nil
 }
 
-// Execute arranges for fn to run, or returns why not: [ErrShutdown], or what the
-// reject policy returns.
+// Execute arranges for fn to run, and does not wait for it. It returns
+// [ErrShutdown] or the reject policy's error if the pool does not accept the
+// task.
 //
-// The task is detached. ctx lends it its values and bounds the wait under
-// [Block], and nothing else, so work started by a request outlives the request.
-// The context that fn gets ends only when the pool stops or terminates. If the
-// task panics or is dropped, the error handler is told.
+// The task outlives its caller. fn's context has the values of ctx, but is
+// canceled only when the pool is stopped or terminates. Canceling ctx does
+// nothing but end a wait for room under [Block].
+//
+// If fn panics, or the task is dropped, the error handler is called.
 func (p *Pool) Execute(ctx context.Context, fn func(context.Context)) error {
 	if p.executePlain(ctx, fn) { // a fast path, for when there is room
 		return nil
@@ -210,7 +231,7 @@ func (p *Pool) Execute(ctx context.Context, fn func(context.Context)) error {
 	return execute(ctx, p, fn) // which makes a Task, and calls ExecuteTask
 }
 
-// ExecuteTask implements [Executor], under the pool's reject policy.
+// ExecuteTask implements [Executor]. It applies the pool's reject policy.
 func (p *Pool) ExecuteTask(t Task) error {
 	if err := p.checkMade(); err != nil {
 		return err
@@ -252,12 +273,13 @@ func (p *Pool) admit(t Task, policy RejectPolicy) error {
 type arrival struct {
 	Task
 	// resumed means that it comes from the pool's own policy, so it
-	// has been counted already, and a refusal leaves it with that policy.
+	// has been counted already, and a rejection leaves it with that policy.
 	resumed bool
 	held    *link // the links that it had there
 }
 
-// arriveLocked takes a's job for the pool to decide on, and reports false if it has been claimed.
+// arriveLocked takes a's job for the pool to decide on, and reports false if it
+// has been claimed.
 func (p *Pool) arriveLocked(a *arrival) bool {
 	if a.job.at.Load() == &p.withPolicy {
 		a.resumed, a.held = true, a.job.links
@@ -284,12 +306,12 @@ func (p *Pool) prepare(j *job) {
 	}
 }
 
-// admitLocked decides on a task whose job is moving. An error hands the task back
-// to its submitter, and Submit then fails the future with it. With nil the task is
-// the pool's to end, even if that is to drop it at once.
+// admitLocked decides on a task whose job is moving. An error hands the task
+// back to its submitter, and Submit then fails the future with it. With nil the
+// task is the pool's to end, even if that is to drop it at once.
 //
-// A policy that waits or calls users' code unlocks the pool meanwhile. If that code
-// panics or calls Goexit, the pool stays unlocked.
+// A policy that waits or calls users' code unlocks the pool meanwhile. If that
+// code panics or calls Goexit, the pool stays unlocked.
 func (p *Pool) admitLocked(a *arrival, policy RejectPolicy) error {
 	j := a.job
 	if err := p.checkStateLocked(a.Task); err != nil {
@@ -319,7 +341,8 @@ func (p *Pool) checkStateLocked(t Task) error {
 	return p.errShutdown
 }
 
-// fitLocked is placeLocked, with a second try if canceled tasks can be purged from the queue.
+// fitLocked is placeLocked, with a second try if canceled tasks can be purged
+// from the queue.
 func (p *Pool) fitLocked(j *job, as standing) bool {
 	if p.placeLocked(j.entry(), as) {
 		return true
@@ -343,12 +366,13 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 			p.startIdleLocked()
 		}
 
-	// 1. Core: a new worker starts with the task. WithEagerGrowth does so up to max.
+	// 1. Core: a new worker starts with the task. WithEagerGrowth does so up to
+	// max.
 	case workers < p.core, p.eager && idle == 0 && workers < p.max:
 		p.startLocked(e)
 
-	// 2. Queue. If that is empty the task goes straight to an idle worker, unless
-	// one that is already waking will pass it on.
+	// 2. Queue. If that is empty the task goes straight to an idle worker,
+	// unless one that is already waking will pass it on.
 	case idle > 0 && q.len == 0 && !p.cascading:
 		p.handLocked(e)
 	case p.queueTakesLocked(e.job(), as):
@@ -358,7 +382,8 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 	case workers < p.max:
 		p.startLocked(e)
 
-	// Every worker is busy, but one of them is in a callback or its init, and has no task.
+	// Every worker is busy, but one of them is in a callback or its init, and
+	// has no task.
 	case p.hasPlaceAwayLocked():
 		p.placeAwayLocked(e)
 
@@ -367,51 +392,6 @@ func (p *Pool) placeLocked(e entry, as standing) bool {
 		return false
 	}
 	return true
-}
-
-// A standing is how a task comes to ask the queue for room. It matters only to
-// a fair queue and to WithMaxWait, which turn some away before the queue is full.
-type standing uint8
-
-const (
-	asNewcomer    standing = iota
-	asPatient              // a newcomer under Block
-	asFirstInLine          // a blocked submitter's
-	asOwed                 // a busy lane's
-)
-
-func newcomerUnder(policy RejectPolicy) standing {
-	if b, ok := policy.(builtin); ok && b == block {
-		return asPatient
-	}
-	return asNewcomer
-}
-
-// queueTakesLocked reports whether the queue has room for a task, whose job is j unless it is plain.
-func (p *Pool) queueTakesLocked(j *job, as standing) bool {
-	room := p.roomLocked()
-	switch {
-	case room <= 0:
-		return false
-	case p.tenants != nil && (as == asNewcomer || as == asOwed) && p.tenants.queuedLike(j) >= room:
-		return false
-	case as == asOwed, p.maxWait == 0:
-		return true
-	}
-	// A newcomer that may wait longer than the first in the line must not pass it.
-	itsTurn := as == asFirstInLine || !p.waitsBehindLineLocked(j)
-	return itsTurn && !p.forecastLocked(j).tooLong()
-}
-
-// roomLocked returns how many more tasks the queue can take. Tasks are queued
-// beside idle workers while a wake-up is on its way, so each of those adds one.
-func (p *Pool) roomLocked() int {
-	q := p.queue
-	room := q.capacity - q.len - q.reserved
-	if p.cascades {
-		room += min(len(p.idle), Unbounded-q.capacity)
-	}
-	return room
 }
 
 func (p *Pool) enqueueLocked(e entry) {

@@ -27,12 +27,13 @@ type poolLanes struct {
 	free       *runner                          // a worker that has finished and has yet to poll, while its task's lanes send
 }
 
-// A mode says how a task asks a pool for room. It rides in the Task so that it
-// passes through wrappers. The zero mode is the door, where the policy applies.
+// A mode says how a task asks a pool for room. It is part of the Task, so that
+// it passes through wrappers. With the zero mode, the pool's state and its
+// reject policy apply as usual.
 type mode uint8
 
 const (
-	owed     mode = 1 << iota // a busy lane's: it is never refused for lack of room
+	owed     mode = 1 << iota // a busy lane's: it is never rejected for lack of room
 	kept                      // a lane accepted it earlier, so a draining pool does too
 	nested                    // a helper's: owed and kept in the pool in which the helper's caller runs
 	byTask                    // its submitter is a running task, which must not wait in a wrapper
@@ -40,8 +41,8 @@ const (
 	probing                   // it only asks which pool a wrapper leads to
 )
 
-// reach tells t's lanes that it is about to ask p for room. They may then let go of
-// p, so reach takes a hold, and returns p for the caller to release.
+// reach tells t's lanes that it is about to ask p for room. They may then let
+// go of p, so reach takes a hold, and returns p for the caller to release.
 func (t Task) reach(p *Pool) *Pool {
 	p.ctl.hold()
 	t.links.note(reached, p)
@@ -75,7 +76,7 @@ func (p *Pool) checkKeptLocked(t Task) error {
 	return p.errShutdown
 }
 
-// oweLocked finds a place for a task that cannot be refused for lack of room.
+// oweLocked finds a place for a task that cannot be rejected for lack of room.
 func (p *Pool) oweLocked(j *job) {
 	if p.maxWait > 0 {
 		defer p.noteOwedLocked(j)
@@ -87,7 +88,8 @@ func (p *Pool) oweLocked(j *job) {
 		return
 	case p.waitsBehindLineLocked(j):
 	case free != nil:
-		// The worker that has just finished is about to poll, so even a full queue has room.
+		// The worker that has just finished is about to poll, so even a full
+		// queue has room.
 		p.free = nil
 		q.closeFastPaths()
 		if q.len == 0 {
@@ -109,8 +111,8 @@ func (p *Pool) giveToFreeLocked(free *runner, j *job) {
 	}
 }
 
-// mayStartLocked is asked before a task is given to a runner, and j is its job or
-// nil. If it reports false, the task has been set aside to wait for a token.
+// mayStartLocked is asked before a task is given to a runner, and j is its job
+// or nil. If it reports false, the task has been set aside to wait for a token.
 func (p *Pool) mayStartLocked(j *job) bool { return j == nil || !j.has(paced) || p.takeTokensLocked(j) }
 
 // answerProbe tells a lane whether the pool that its wrapper now leads to is
@@ -123,7 +125,10 @@ func (p *Pool) answerProbe(t Task) error {
 	return nil
 }
 
-// outranksLocked reports whether j's priority takes it past a line that has no submitter in it.
+// outranksLocked reports whether j has a higher priority than both the first
+// task in the queue and the first in the line. If so it may go before them,
+// provided that only lanes' tasks are in the line, since blocked submitters are
+// served first come, first served.
 func (p *Pool) outranksLocked(j *job) bool {
 	queued, ok := p.queue.order.(*priorities)
 	if !ok || p.queue.len == 0 || p.owedInLine == 0 || p.owedInLine < p.line.Len() {
@@ -133,8 +138,9 @@ func (p *Pool) outranksLocked(j *job) bool {
 	return priorityOf(j) > max(priorityOf(first), priorityOf(p.line.Front()))
 }
 
-// admitExtraLocked gives a delay queue's extra place to the first owed task in the line.
-// The other places may be taken for hours by timers, while every worker is idle.
+// admitExtraLocked lets one owed task from the line into a delay queue that is
+// full. The queue may be full of timers that are hours away, and the task would
+// otherwise wait for those while every worker is idle.
 func (p *Pool) admitExtraLocked() bool {
 	if p.owedInLine == 0 || p.queue.extra != nil {
 		return false
@@ -153,15 +159,18 @@ func (p *Pool) admitExtraLocked() bool {
 	return true
 }
 
-// shareLocked returns how many tasks a lane may have waiting in the pool, if it is to
-// leave room for others. It may always have one.
+// shareLocked returns how many tasks a lane may have waiting in the pool.
+// Without this limit, one Map with a wide window would fill the queue, and
+// every other submitter would be rejected. A lane may always have one task
+// there.
 func (p *Pool) shareLocked(l *lane) int {
 	q := p.queue
 	q.closeFastPaths()
 	switch {
 	case p.line.Len() > 0:
 		return 0
-	// Only a full queue grows a pool, and a single pool promises the order of submission.
+	// Only a full queue grows a pool, and a single pool promises the order of
+	// submission.
 	case p.ctl.workers() < p.max, len(p.idle) > q.len, p.single && !q.full():
 		return q.len + maxBatch
 	case !l.helper && p.isCrowdedLocked():
@@ -170,8 +179,9 @@ func (p *Pool) shareLocked(l *lane) int {
 	return min(q.capacity-q.len-max(q.reserved, 0), q.len+maxBatch)
 }
 
-// mayEvictLocked reports whether DiscardOldest can make room for j. Evicting a lane's task
-// sends its next to the line, so letting in one lane after another would fill that without end.
+// mayEvictLocked reports whether DiscardOldest can make room for j. Evicting a
+// lane's task sends its next to the line, so letting in one lane after another
+// would fill that without end.
 func (p *Pool) mayEvictLocked(j *job) bool {
 	if j.links.hasLane() && p.owedInLine >= p.queue.capacity {
 		return false
@@ -179,15 +189,17 @@ func (p *Pool) mayEvictLocked(j *job) bool {
 	return p.queue.len > 0
 }
 
-// tellLanesOfStartLocked tells the direct lanes of the runner's task that it has
-// started. The runner tells the others once the pool is unlocked: see begin.
+// tellLanesOfStartLocked tells the direct lanes of the runner's task that it
+// has started. The runner tells the others once the pool is unlocked: see
+// begin.
 func (r *runner) tellLanesOfStartLocked(how event) {
 	links := r.job.Load().links
 	r.untold, r.woken = links, how == handed
 	links.noteLocked(how, r.pool)
 }
 
-// begin tells the task's lanes what they could not be told under the pool's lock.
+// begin tells the task's lanes what they could not be told under the pool's
+// lock.
 func (r *runner) begin() {
 	links := r.untold
 	if links == nil {
@@ -210,8 +222,9 @@ func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
 	links := j.links
 	links.noteLocked(finished, p)
 	if j.is(reusable) && links.next == nil && links.pool == p && j.err == nil && !j.has(leftEntry) {
-		// From here a cancel waits for the pool's lock. One that came sooner found the job
-		// running and did nothing, but then the lane sees that its context has ended.
+		// From here a cancel waits for the pool's lock. One that came sooner
+		// found the job running and did nothing, but then the lane sees that
+		// its context has ended.
 		j.at.Store(&p.moving)
 		reused = links.lane().sendLocked(j) == j
 		if !reused {
@@ -232,9 +245,9 @@ func (p *Pool) freeSlotsLocked(j *job, r *runner, polls bool) (reused bool) {
 	return reused
 }
 
-// maxBatch is the most tasks that a lane sends in one critical section. It is also
-// the most that it lets wait for their workers to wake, so that a pool with no limit
-// grows only as fast as tasks really start.
+// maxBatch is the most tasks that a lane sends in one critical section. It is
+// also the most that it lets wait for their workers to wake, so that a pool
+// with no limit grows only as fast as tasks really start.
 const maxBatch = 64
 
 // advanceLanesLocked lets each lane that is ready send what it may. Their tasks
@@ -251,7 +264,8 @@ func (p *Pool) advanceLanesLocked() {
 	}
 }
 
-// A laneEntry is a lane's entry in the list of a pool to which it may owe tasks.
+// A laneEntry is a lane's entry in the list of a pool to which it may owe
+// tasks.
 type laneEntry struct {
 	list   list.Links[laneEntry]
 	lane   *lane
@@ -260,8 +274,9 @@ type laneEntry struct {
 
 func (e *laneEntry) Links() *list.Links[laneEntry] { return &e.list }
 
-// setOwingLocked notes whether a direct lane has tasks left to send. While it has, the pool
-// does not terminate, even if the lane's slots are all with tasks that run elsewhere.
+// setOwingLocked notes whether a direct lane has tasks left to send. While it
+// has, the pool does not terminate, even if the lane's slots are all with tasks
+// that run elsewhere.
 func (p *Pool) setOwingLocked(e *laneEntry, owes bool) {
 	switch {
 	case owes == e.listed:

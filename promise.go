@@ -10,9 +10,10 @@ import (
 	"github.com/executor/executor/internal/share"
 )
 
-// A Promise is the writing end of a [Future] whose work no executor runs: the answer to a
-// message, one caller's share of a batch, a task in another process. Its methods may be called
-// from any goroutine. The first end wins, and each reports whether it changed anything.
+// A Promise lets you complete a [Future] yourself, for work that no executor
+// runs, such as the answer to a message. It is safe for concurrent use. Only
+// the first call that ends the future has an effect, and each method reports
+// whether it had one.
 type Promise[T any] struct {
 	promisedFuture[T]
 	shareHolder
@@ -26,9 +27,13 @@ type Promise[T any] struct {
 
 // NewPromise returns a promise whose future is pending.
 //
-// [Future.Cancel] calls cancel, one call at a time, unless the future is done or cancel has led to this call. If that returns true,
-// the future ends as by Drop([context.Canceled]). With a nil cancel, Cancel succeeds until
-// [Promise.Start]. [Future.Stop] is Cancel before Start, and does nothing after.
+// cancel decides what [Future.Cancel] does while the future is not done. If
+// cancel returns true, the future ends as if by Drop([context.Canceled]). Calls
+// of cancel never overlap, and a Cancel from inside cancel does not call it
+// again. If cancel is nil, Cancel succeeds until [Promise.Start] is called.
+//
+// [Future.Stop] is the same as Cancel before Start, and does nothing
+// afterwards.
 func NewPromise[T any](cancel func() bool) *Promise[T] {
 	p := &Promise[T]{onCancel: cancel}
 	if cancel != nil {
@@ -39,7 +44,7 @@ func NewPromise[T any](cancel func() bool) *Promise[T] {
 	return p
 }
 
-// Future returns the promise's future, which is the same each time.
+// Future returns the promise's future. Every call returns the same one.
 func (p *Promise[T]) Future() *Future[T] {
 	p.checkMade()
 	return &p.future
@@ -57,7 +62,8 @@ func (p *Promise[T]) Start() bool {
 	return pending
 }
 
-// Complete ends the future with a result: [StatusSucceeded] if err is nil, and otherwise [StatusFailed].
+// Complete ends the future with a result. Its status becomes [StatusSucceeded]
+// if err is nil, and [StatusFailed] otherwise.
 func (p *Promise[T]) Complete(value T, err error) bool {
 	p.checkMade()
 	p.mu.Lock()
@@ -67,8 +73,8 @@ func (p *Promise[T]) Complete(value T, err error) bool {
 	return p.endAndUnlock(value, err)
 }
 
-// Drop ends the future with no result: [StatusNotRun], or [StatusFailed] after Start. A nil reason
-// means [ErrDiscarded].
+// Drop fails the future with reason. Its status becomes [StatusNotRun], or
+// [StatusFailed] if Start has been called. A nil reason means [ErrDiscarded].
 func (p *Promise[T]) Drop(reason error) bool {
 	p.checkMade()
 	p.mu.Lock()
@@ -106,8 +112,8 @@ func (p *Promise[T]) cancel(err error, interrupt bool) bool {
 }
 
 // onCancelFor returns onCancel for a goroutine to call. It returns nil if that
-// goroutine is calling it already, or the future is done, or is running and not to
-// be interrupted.
+// goroutine is calling it already, or the future is done, or is running and not
+// to be interrupted.
 func (p *Promise[T]) onCancelFor(goroutine string, interrupt bool) func() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -132,15 +138,18 @@ func (p *Promise[T]) done() {
 
 // A promiser is the body of a promised job, which no executor ever has.
 type promiser interface {
-	// cancel stands in for Future.Cancel, or without interrupt for Future.Stop. It reports whether it ended the job.
+	// cancel stands in for Future.Cancel, or without interrupt for Future.Stop.
+	// It reports whether it ended the job.
 	cancel(err error, interrupt bool) bool
 	// attempt returns the job that is working toward its result, or nil.
 	attempt() *job
-	// observed is called by Future.Done and Future.OnDone, whose callers may then let go of the future.
+	// observed is called by Future.Done and Future.OnDone, whose callers may
+	// then let go of the future.
 	observed()
 }
 
-// A promisedFuture is the future of a promised job, and the lock under which that moves.
+// A promisedFuture is the future of a promised job, and the lock under which
+// that moves.
 type promisedFuture[T any] struct {
 	future Future[T]
 	mu     sync.Mutex

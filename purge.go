@@ -7,20 +7,21 @@ import (
 	"github.com/executor/executor/internal/serial"
 )
 
-// A queued task whose context ends must give up its place. To watch every context
-// would nearly double the cost of a short task, so a queue watches none until
-// somebody could notice: a full queue, Stats, a long queue, a hook or a waiter.
-// Until then, a dead task is found by the worker that takes it. The tasks of a
-// large helper are not watched even then: see sweepsLocked.
+// A queued task whose context ends must give up its place. To watch every
+// context would nearly double the cost of a short task, so a queue watches none
+// until somebody could notice: a full queue, Stats, a long queue, a hook or a
+// waiter. Until then, a dead task is found by the worker that takes it. The
+// tasks of a large helper are not watched even then: see sweepsLocked.
 
-// maxUnwatched is the length at which a queue is purged, though nobody has looked. The
-// tail takes at most as many again, so no purge holds the lock for long.
+// maxUnwatched is the length at which a queue is purged, though nobody has
+// looked. The tail takes at most as many again, so no purge holds the lock for
+// long.
 const maxUnwatched = 1024
 
 // purgeLocked is for when somebody could notice a dead task in the queue. It
 // cancels the tasks whose contexts have ended, reports whether there were any,
-// and has all others watched until the queue is next empty. So no task is purged
-// twice, and a short queue that nobody looks at pays for no watch.
+// and has all others watched until the queue is next empty. So no task is
+// purged twice, and a short queue that nobody looks at pays for no watch.
 func (p *Pool) purgeLocked() (freed bool) {
 	q := p.queue
 	if q.watching || q.len == 0 || p.timed { // a timed pool watches every task
@@ -37,9 +38,9 @@ func (p *Pool) purgeLocked() (freed bool) {
 	return freed
 }
 
-// sweepsLocked reports whether the chain is one helper that has so many of the queue's tasks
-// that they need no watches. When its context ends, it can afford to look through the whole queue.
-// If so, this notes that purgeFor must.
+// sweepsLocked reports whether the chain is one helper that has so many of the
+// queue's tasks that they need no watches. When its context ends, it can afford
+// to look through the whole queue. If so, this notes that purgeFor must.
 func (l *link) sweepsLocked(p *Pool) bool {
 	if !l.isHelperOn(p) {
 		return false
@@ -65,14 +66,16 @@ func (p *Pool) purgeFor(helper *lane) {
 	}
 }
 
-// mustWatch reports whether a queued job needs a watch on its context. watching is the queue's.
+// mustWatch reports whether a queued job needs a watch on its context. watching
+// is the queue's.
 func (p *Pool) mustWatch(parent context.Context, links *link, watching bool) bool {
 	noticed := watching || p.timed || links.wouldNotice(p)
 	return noticed && parent.Done() != nil
 }
 
 // watch makes the end of a tied job's context cancel it then and there. Without
-// a watch, that end is found when a worker takes the job or somebody asks for its status.
+// a watch, that end is found when a worker takes the job or somebody asks for
+// its status.
 func (j *job) watch() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -96,7 +99,8 @@ func (j *job) watchLocked(except <-chan struct{}) {
 
 // ContextEnded implements watch.Target.
 func (j *job) ContextEnded(later *serial.Queues) {
-	// If the cancel finds the job claimed and it then waits again, it needs a new watch.
+	// If the cancel finds the job claimed and it then waits again, it needs a
+	// new watch.
 	j.mu.Lock()
 	j.observers.Load().watch.Stop()
 	j.mu.Unlock()
@@ -121,8 +125,8 @@ func (j *job) checkContext() {
 	}
 }
 
-// noticeEnd is checkContext for a goroutine that must neither run users' code nor
-// wait for it. That is left to later, which may be nil.
+// noticeEnd is checkContext for a goroutine that must neither run users' code
+// nor wait for it. That is left to later, which may be nil.
 func (j *job) noticeEnd(later *serial.Queues) {
 	err := j.endOfContext()
 	if err == nil {

@@ -7,10 +7,10 @@ import (
 )
 
 // A Queue holds a pool's tasks until a worker is free. Make one with a
-// constructor and give it to one pool, with [WithQueue]. Its capacity counts live
-// tasks only: one that is cancelled gives up its place.
+// constructor such as [NewLinkedQueue], and pass it to [WithQueue]. A task that
+// is canceled no longer counts toward the capacity.
 //
-// The constructors panic with [ErrInvalid] on a capacity below 1.
+// The constructors panic with [ErrInvalid] if the capacity is less than 1.
 type Queue struct {
 	order   order // a heap, tenants' turns or a Store; nil for first in, first out, which uses fifo
 	delayed bool  // order is a *timers
@@ -43,12 +43,12 @@ type Queue struct {
 	_ pad
 }
 
-// An entry is a task in a queue, or on its way to one or to a worker. Nobody else can
-// refer to a task given straight to Execute, so that is plain: it needs no job. Any
-// other has only ctx, which is its job.
+// An entry is a task in a queue, or on its way to one or to a worker. Nobody
+// else can refer to a task given straight to Execute, so that is plain: it
+// needs no job. Any other has only ctx, which is its job.
 //
-// A field for the job would make it five words, which the compiler no longer keeps in
-// registers. That costs an empty task a quarter of its time.
+// A field for the job would make it five words, which the compiler no longer
+// keeps in registers. That costs an empty task a quarter of its time.
 type entry plainTask
 
 func (j *job) entry() entry { return entry{ctx: j} }
@@ -75,16 +75,16 @@ func (e entry) toJob() *job {
 
 const maxArrayCapacity = 1 << 24
 
-// NewSynchronousQueue returns a queue with no room: a task goes straight to an
-// idle worker or a new one, or is rejected.
+// NewSynchronousQueue returns a queue that holds no tasks. Each task goes
+// straight to an idle worker or a new one, or else to the reject policy.
 func NewSynchronousQueue() *Queue { return &Queue{} }
 
 // NewLinkedQueue returns a first-in, first-out queue whose memory grows and
 // shrinks with its length. The capacity may be [Unbounded].
 func NewLinkedQueue(capacity int) *Queue { return newQueue(capacity, nil) }
 
-// NewArrayQueue returns a first-in, first-out queue whose memory is allocated
-// once, here. The capacity is at most 1<<24.
+// NewArrayQueue returns a first-in, first-out queue that allocates all its
+// memory at once. The capacity must be at most 1<<24.
 func NewArrayQueue(capacity int) *Queue {
 	if capacity > maxArrayCapacity {
 		panic(invalid("array queue capacity is %d; it must be at most %d, or use NewLinkedQueue", capacity, maxArrayCapacity))
@@ -95,34 +95,39 @@ func NewArrayQueue(capacity int) *Queue {
 	return q
 }
 
-// NewPriorityQueue returns a queue that gives out the highest priority first, and
-// equal ones in the order of submission. See [ContextWithPriority].
+// NewPriorityQueue returns a queue in which tasks with a higher priority start
+// first. Tasks with equal priorities start in the order of submission. See
+// [ContextWithPriority].
 func NewPriorityQueue(capacity int) *Queue { return newQueue(capacity, new(priorities)) }
 
-// NewFairQueue returns a queue that shares the workers' time among the tenants that have
-// tasks in it, in proportion to their weights, and keeps each tenant's tasks in order. See
-// [ContextWithTenant]. A tenant that is alone gets every worker, and one that has been idle
-// has saved no credit. The queue remembers about a thousand tenants that have no task. Tenants
-// that are new to it take turns as if they were one, until their first task starts.
+// NewFairQueue returns a queue that shares the workers' time among tenants, so
+// that one tenant's flood does not delay the others. Submit each task with a
+// context from [ContextWithTenant].
 //
-// It has room for a tenant's task only while that tenant has fewer tasks queued than there are
-// free places. So a flood takes at most half of the queue, and only the flooder is refused.
-// The tasks of a busy [Limit], key or helper wait for such room, and the whole capacity is
-// open to a submitter under [Block]. With [WithMaxWait], a task is judged by its own tenant's
-// wait. A task that waits for its tenant's room holds up no other tenant.
+// Tenants that have tasks waiting get time in proportion to their weights, and
+// each tenant's tasks start in order. A tenant that is alone gets every worker.
+// Being idle earns no credit. The queue remembers about a thousand idle
+// tenants, and tenants that it does not know share one turn until their first
+// tasks start.
+//
+// The queue is full for a tenant once that tenant has as many tasks queued as
+// the queue has room left. So a flood fills at most half of the queue, and only
+// the flooding tenant is rejected. Submitters under [Block] may use the whole
+// capacity. With [WithMaxWait], each task is judged by its own tenant's wait. A
+// task that waits for room delays no other tenant.
 func NewFairQueue(capacity int) *Queue { return newQueue(capacity, new(tenants)) }
 
-// NewDelayQueue returns a queue for a [ScheduledPool]. It gives out tasks when
-// they are due, and those due together in the order of submission. A repeating
-// task keeps its place while it runs.
+// NewDelayQueue returns a queue for a [ScheduledPool]. Tasks start when they
+// are due, and tasks that are due together start in the order of submission. A
+// repeating task counts toward the capacity even while it runs.
 func NewDelayQueue(capacity int) *Queue {
 	q := newQueue(capacity, new(timers))
 	q.delayed = true
 	return q
 }
 
-// NewQueue returns a queue whose order s decides. s must be empty, and is the
-// queue's from now on.
+// NewQueue returns a queue whose tasks start in the order that s decides. s
+// must be empty, and must not be used for anything else afterwards.
 func NewQueue(capacity int, s Store) *Queue {
 	if s == nil {
 		panic(invalid("the store is nil"))
@@ -137,7 +142,7 @@ func newQueue(capacity int, o order) *Queue {
 	return &Queue{capacity: capacity, order: o}
 }
 
-// deadLimit is how many cancelled tasks may linger among live ones. Clearing
+// deadLimit is how many canceled tasks may linger among live ones. Clearing
 // them out together keeps the cost of a cancel constant.
 func deadLimit(live int) int {
 	if live == 0 {
@@ -241,7 +246,8 @@ func (q *Queue) tidy() {
 	}
 }
 
-// compact removes the dead entries from fifo, and calls visit for each live job.
+// compact removes the dead entries from fifo, and calls visit for each live
+// job.
 func (q *Queue) compact(visit func(*job) bool) {
 	for range q.len + q.dead {
 		e := q.fifo.Pop().take()

@@ -63,7 +63,8 @@ func (m *laneLimits) setRate(perSecond float64, burst int) error {
 	return nil
 }
 
-// hasTokenLocked reports whether the lane's rate, if it has one, lets it send a task.
+// hasTokenLocked reports whether the lane's rate, if it has one, lets it send a
+// task.
 func (l *lane) hasTokenLocked() bool {
 	m := l.limits
 	if m == nil || m.Interval == 0 {
@@ -76,11 +77,12 @@ func (l *lane) hasTokenLocked() bool {
 	return l.bucketAllowsLocked()
 }
 
-// bucketAllowsLocked is hasTokenLocked for a lane that has a bucket, without filling it.
+// bucketAllowsLocked is hasTokenLocked for a lane that has a bucket, without
+// filling it.
 //
-// A direct lane whose tasks wait in the pool's queue also counts the tokens that
-// will form meanwhile. Otherwise a wait of 50 ms and a burst of 1 would cap every
-// rate at 20 a second. It keeps one slot for a task that is joined.
+// A direct lane whose tasks wait in the pool's queue also counts the tokens
+// that will form meanwhile. Otherwise a wait of 50 ms and a burst of 1 would
+// cap every rate at 20 a second. It keeps one slot for a task that is joined.
 func (l *lane) bucketAllowsLocked() bool {
 	b, coming := l.bucket, 0
 	if l.pool != nil && l.busy && l.active < l.width-1 {
@@ -94,11 +96,12 @@ func (b *bucket) unspent() int {
 	return b.tasks[wanted] + b.tasks[waiting] + b.tasks[offered] + b.tasks[reserved]
 }
 
-// tidyBucketLocked lets go of an idle lane's bucket once that is full, and otherwise sets the alarm.
+// tidyBucketLocked lets go of an idle lane's bucket once that is full, and
+// otherwise sets the alarm.
 func (l *lane) tidyBucketLocked(idle bool) {
 	b, m := l.bucket, l.limits
-	// A lane that has tasks has just looked for a token. If one formed now, the lane
-	// would neither send a task nor set its alarm.
+	// A lane that has tasks has just looked for a token. If one formed now, the
+	// lane would neither send a task nor set its alarm.
 	if idle {
 		m.Fill(&b.Bucket, clock.Now())
 	}
@@ -148,7 +151,8 @@ func (l *lane) sleepLocked(due clock.Instant) {
 	m.setTimerLocked()
 }
 
-// setTimerLocked has the timer ring no later than the first sleeper is due, and not at all if there is none.
+// setTimerLocked has the timer ring no later than the first sleeper is due, and
+// not at all if there is none.
 func (m *laneLimits) setTimerLocked() {
 	first := clock.Never
 	if m.sleepers.Len() > 0 {
@@ -170,7 +174,8 @@ func (m *laneLimits) setTimerLocked() {
 	}
 }
 
-// onAlarm advances a batch of the lanes that are due. An early call does no harm.
+// onAlarm advances a batch of the lanes that are due. An early call does no
+// harm.
 //
 // Behind a wrapper each of them starts a goroutine. If 100,000 keys fell due
 // together, those would pile up at the locks, and the runtime never frees a
@@ -199,7 +204,8 @@ func (m *laneLimits) onAlarm() {
 	m.unlock()
 }
 
-// endSendersPauseLocked follows the end of a goroutine that was sending. m may be nil.
+// endSendersPauseLocked follows the end of a goroutine that was sending. m may
+// be nil.
 func (m *laneLimits) endSendersPauseLocked() {
 	if m != nil && m.pausedTil != 0 && m.senders < maxBatch/2 {
 		m.pausedTil = 0

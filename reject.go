@@ -4,49 +4,53 @@ import (
 	"context"
 )
 
-// A RejectPolicy decides what becomes of a task for which a running pool has no
-// room. After shutdown no policy is asked.
+// A RejectPolicy decides what happens to a task when a pool is full. Most
+// programs use [Abort], [Block] or one of the other built-in policies. No
+// policy is applied after a shutdown.
 //
-// Reject is called on the submitter's goroutine, under no lock, so it may block
-// or call the pool. It owes the task what [Executor.ExecuteTask] does: it returns
-// an error, which the submitter gets, or returns nil and, now or later, runs the
-// task, drops it or passes it on. Until then the task counts as Blocked in
-// [Stats], and [Pool.Shutdown] waits for it. If Reject panics, the panic reaches
-// the submitter and the task is dropped.
+// Reject is called on the submitter's goroutine, and may block or call the
+// pool. It must either return an error, which the submitter gets, or return nil
+// and then, now or later, run the task, drop it or pass it to another executor.
+// Until then the task counts as Blocked in [Stats], and [Pool.Shutdown] waits
+// for it.
+//
+// If Reject panics, the task is dropped and the panic reaches the submitter.
 type RejectPolicy interface {
 	Reject(*Pool, Task) error
 }
 
-// RejectFunc makes a [RejectPolicy] of a function.
+// RejectFunc adapts a function to the [RejectPolicy] interface.
 type RejectFunc func(*Pool, Task) error
 
 // Reject calls f(p, t).
 func (f RejectFunc) Reject(p *Pool, t Task) error { return f(p, t) }
 
-// The built-in policies. A policy of your own may fall back on one, by calling
-// its Reject, which first looks for room once more.
+// The built-in policies. A policy of your own may call the Reject method of one
+// of these, which first checks again whether the pool has room.
 var (
-	// Abort refuses the task with ErrSaturated. It is the default.
+	// Abort rejects the task with ErrSaturated. It is the default.
 	Abort RejectPolicy = abort
 
-	// CallerRuns runs the task on the submitter's goroutine, beside the pool's max
-	// workers, which slows the submitter down. It gives ErrSaturated for a task that
-	// repeats or is not yet due.
+	// CallerRuns runs the task on the submitter's goroutine, which slows the
+	// submitter down. Such tasks run in addition to the pool's max. A task that
+	// repeats or is not yet due gets ErrSaturated instead.
 	CallerRuns RejectPolicy = callerRuns
 
-	// Discard drops the task with ErrDiscarded. Execute returns nil.
+	// Discard drops the new task, whose future fails with ErrDiscarded. Execute
+	// returns nil.
 	Discard RejectPolicy = discard
 
-	// DiscardOldest drops the task at the head of the queue with ErrDiscarded, and
-	// queues the new one. It needs a first-in, first-out queue, and gives
-	// ErrSaturated when nothing is queued. It gives that also for the task of an idle
-	// Limit, key or helper while as many of the busy ones wait for room as the queue holds.
+	// DiscardOldest drops the oldest queued task with ErrDiscarded, and queues
+	// the new one. It needs a first-in, first-out queue. If nothing is queued,
+	// the new task gets ErrSaturated. So does the first task of a Limiter, key
+	// or fan-out call, while a queue's worth of their tasks are already waiting
+	// for room.
 	DiscardOldest RejectPolicy = discardOldest
 
-	// Block makes the submitter wait for room, first come first served. If its
-	// context ends first, the error matches both ErrSaturated and the context's. A
-	// submitter that passes the context of a task running in the same pool runs the
-	// new task itself, in that task's place.
+	// Block makes submitters wait for room, first come first served. If a
+	// submitter's context is done first, it gets an error that matches both
+	// ErrSaturated and the context's error. A task of the same pool that
+	// submits with its own context does not wait, but runs the new task itself.
 	Block RejectPolicy = block
 )
 
@@ -75,8 +79,9 @@ func (b builtin) Reject(p *Pool, t Task) error {
 	return p.admit(t, b)
 }
 
-// WithPolicy returns an executor that submits to p under another policy. It
-// panics with [ErrInvalid] if [New] would refuse that policy for this pool.
+// WithPolicy returns an executor that submits to p with a different reject
+// policy. It panics with [ErrInvalid] if [New] would not accept that policy for
+// this pool.
 func (p *Pool) WithPolicy(policy RejectPolicy) Executor {
 	check(p.checkMade())
 	check(p.checkOtherPolicy(policy))

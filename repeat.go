@@ -10,17 +10,17 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A RepeatOption is a setting for a repeating task.
+// A RepeatOption configures a repeating task.
 type RepeatOption func(*repeat) error
 
-// StopOnError makes the first run that fails or panics end the repetition, and
-// fail the future with its error. The error handler is still told.
+// StopOnError ends a repeating task when a run fails or panics, and fails its
+// future with that error. The error handler is still called.
 func StopOnError() RepeatOption {
 	return func(r *repeat) error { r.stopOnError = true; return nil }
 }
 
-// CatchUp makes a fixed-rate task make up every run that it has missed, one after
-// another, as the JDK does. With any other repetition it gives [ErrInvalid].
+// CatchUp makes a fixed-rate task make up every run that it has missed, one
+// after another. For any other repeating task, it gives [ErrInvalid].
 func CatchUp() RepeatOption {
 	return func(r *repeat) error {
 		r.catchUp = true
@@ -31,15 +31,16 @@ func CatchUp() RepeatOption {
 	}
 }
 
-// Jitter puts off each run, the first included, by a random time below upTo. It
-// never accumulates: a fixed rate keeps its grid. upTo must not be negative.
+// Jitter delays each run, including the first, by a random duration less than
+// upTo. The delays do not add up, so a fixed rate stays on its schedule. upTo
+// must not be negative.
 func Jitter(upTo time.Duration) RepeatOption {
 	return func(r *repeat) error { r.jitter = upTo; return atLeast("jitter", upTo, 0) }
 }
 
 // A repeat is the body of a repeating task. Its one job goes back to the queue
-// after each run, so runs cannot overlap. The job's own context is the parent of
-// every run's, and is what Cancel ends.
+// after each run, so runs cannot overlap. The job's own context is the parent
+// of every run's, and is what Cancel ends.
 type repeat struct {
 	ScheduledFuture[struct{}]
 	future Future[struct{}]
@@ -117,7 +118,8 @@ func isOrderly(err error) bool { return is(err, context.Canceled) || is(err, Err
 func (r *repeat) afterRun(run *runner) {
 	j, p := &r.future.job, run.pool
 	ctx, err := j.context(), run.err
-	// Whatever ends the goroutine below leaves the repetition ended with a reason.
+	// Whatever ends the goroutine below leaves the repetition ended with a
+	// reason.
 	r.over, r.end = true, cmp.Or(err, errAbandoned)
 	failed := err != nil && !isEndOf(ctx, err)
 	if err == nil {
@@ -190,7 +192,8 @@ func (r *repeat) consult() {
 	})
 }
 
-// maxSkipped is how many past times a calendar is asked for, before the count starts afresh from now.
+// maxSkipped is how many past times a calendar is asked for, before the count
+// starts afresh from now.
 const maxSkipped = 10_000
 
 func (r *repeat) setDue() {
@@ -200,8 +203,8 @@ func (r *repeat) setDue() {
 	r.job.due.Store(int64(r.base.Add(r.shift)))
 }
 
-// continueLocked puts the job back in the queue of p, which has run it, and reports
-// false if the repetition is over instead.
+// continueLocked puts the job back in the queue of p, which has run it, and
+// reports false if the repetition is over instead.
 func (r *repeat) continueLocked(p *Pool) bool {
 	j := &r.future.job
 	if !r.over && p.ctl.state() != StateRunning {
@@ -211,8 +214,8 @@ func (r *repeat) continueLocked(p *Pool) bool {
 	if r.over {
 		return false
 	}
-	// From here a cancel waits for the pool's lock. One that came sooner found the
-	// job running and only ended its context.
+	// From here a cancel waits for the pool's lock. One that came sooner found
+	// the job running and only ended its context.
 	j.at.Store(&p.moving)
 	r.setDue()
 	p.totals.submitted++
@@ -228,5 +231,6 @@ func (r *repeat) continueLocked(p *Pool) bool {
 	return true
 }
 
-// wallWait returns how long it is by the wall clock until the next run, or zero.
+// wallWait returns how long it is by the wall clock until the next run, or
+// zero.
 func (r *repeat) wallWait() time.Duration { return max(time.Until(r.wall.Add(r.shift)), 0) }

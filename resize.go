@@ -7,14 +7,15 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// Resize sets the core and maximum sizes, within the ranges that [New] allows.
+// Resize changes the core and max numbers of workers. It interrupts no task.
 //
-// Raising core starts workers for queued tasks, and raising max admits blocked
-// submitters. Lowering max interrupts nothing: idle workers above it retire at
-// once and busy ones as they finish. Workers above a lowered core retire after
-// the keep-alive. A single pool cannot be resized.
+// Raising core starts workers for queued tasks, and raising max lets blocked
+// submitters in. After max is lowered, the extra workers exit as soon as they
+// have no task. After core is lowered, they exit after the keep-alive. For a
+// pool from [NewAdaptivePool], Resize changes min and max.
 //
-// On a pool made by [NewAdaptivePool] it sets the bounds, min and max, and brings the size within them.
+// Resize returns [ErrInvalid] for sizes that [New] would not accept, and for a
+// pool from [NewSinglePool] or [NewSingleScheduled].
 func (p *Pool) Resize(core, max int) error {
 	if err := p.checkMade(); err != nil {
 		return err
@@ -44,12 +45,13 @@ func (p *Pool) Resize(core, max int) error {
 	return err
 }
 
-// SetQueueCapacity changes the capacity of the pool's queue. Raising it admits blocked
-// submitters at once. Lowering it drops nothing, so more tasks than that may be queued
-// until they have drained.
+// SetQueueCapacity changes the capacity of the pool's queue. Raising it lets
+// blocked submitters in at once. Lowering it drops no task, so the queue may be
+// over its capacity for a while.
 //
-// It gives [ErrInvalid], and changes nothing, for a synchronous or array queue, a
-// capacity under 1, or one that [New] would refuse with the pool's other settings.
+// SetQueueCapacity returns [ErrInvalid], and changes nothing, for a synchronous
+// or array queue, or for a capacity that [New] would not accept with the pool's
+// other settings.
 func (p *Pool) SetQueueCapacity(capacity int) error {
 	if err := p.checkMade(); err != nil {
 		return err
@@ -70,7 +72,8 @@ func (p *Pool) SetQueueCapacity(capacity int) error {
 	return nil
 }
 
-// SetKeepAlive changes what [WithKeepAlive] set, also for workers that are idle now.
+// SetKeepAlive changes the duration that [WithKeepAlive] sets. The change also
+// applies to workers that are already idle.
 func (p *Pool) SetKeepAlive(d time.Duration) error {
 	return p.setLimits(func(l *limits) { l.keepAlive = d })
 }
@@ -101,8 +104,8 @@ func (p *Pool) setLimits(change func(*limits)) error {
 	return nil
 }
 
-// Prestart starts up to n of the core workers that the pool does not yet have,
-// and returns how many it started. After shutdown it starts none.
+// Prestart starts up to n core workers before any task needs them, and returns
+// how many it started. It starts none after a shutdown.
 func (p *Pool) Prestart(n int) (started int) {
 	check(p.checkMade())
 	p.lock()

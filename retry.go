@@ -10,23 +10,30 @@ import (
 	"time"
 )
 
-// Retry is [Submit] that tries again. Each attempt is an ordinary submission to e, so it meets
-// wrappers, limits, rates, the policy and hooks. Between attempts it holds no worker, slot or
-// goroutine, and so keeps no place in a key's order. The future has the last attempt's result.
+// Retry is like [Submit], but submits fn again when it fails or is rejected.
+// The future has the last attempt's result.
 //
-// After each failure or refusal, again is given the attempt's number, counted from 1, and its error. It
-// returns how long to wait, and whether to go on; [Backoff] makes one. It is called on the goroutine that ends
-// the attempt, so it should be quick. If it panics, the future fails with a [*PanicError]. It is never asked
-// after a panic, [runtime.Goexit], [ErrInvalid], [ErrShutdown], [ErrStopped] or the end of ctx.
+// After each failure, Retry calls again with the number of the attempt, counted
+// from 1, and its error. again returns how long to wait, and whether to try
+// again; [Backoff] returns such a function. again should be quick, and if it
+// panics, the future fails with a [*PanicError]. Retry never tries again after
+// a panic, [runtime.Goexit], [ErrInvalid], [ErrShutdown] or [ErrStopped], or
+// once ctx is done.
 //
-// If ctx ends or the future is cancelled, the error matches both the context's and that of the
-// last attempt that failed by itself. If the wait would last until ctx's deadline, the future fails
-// at once, with [context.DeadlineExceeded] and that error. Under [CallerRuns] only the first attempt
-// can run on the caller, and later ones wait for room. No pool waits for a retry that is backing off:
-// the next attempt gets ErrShutdown, joined with the last error. After [Future.Stop], a running
-// attempt is the last.
+// Each attempt is a new task on e, so it obeys e's limits and rate. Between
+// attempts, Retry uses no worker or goroutine, and later tasks of the same key
+// can start. To keep a key's order, call Retry from the function of
+// [PipeKeyed], and wait for it there with [Future.Join].
 //
-// [Future.Join] runs attempts in its caller's place, for as long as the caller is in Join.
+// If ctx is done or the future is canceled, the error matches both the
+// context's error and the last failure. If the next wait would reach ctx's
+// deadline, the future fails at once, with [context.DeadlineExceeded] and the
+// last failure. After [Future.Stop], a running attempt is the last.
+//
+// [Pool.Shutdown] does not wait for an attempt that has yet to be submitted.
+// That attempt gets ErrShutdown, joined with the last failure. Under
+// [CallerRuns], only the first attempt can run on the caller, and later ones
+// wait for room.
 func Retry[T any](ctx context.Context, e Executor, again func(attempt int, err error) (time.Duration, bool), fn func(context.Context) (T, error)) *Future[T] {
 	r := &retry[T]{ctx: ctx, exec: e, again: again, fn: fn}
 	j := &r.future.job
@@ -45,10 +52,11 @@ func Retry[T any](ctx context.Context, e Executor, again func(attempt int, err e
 	return &r.future
 }
 
-// Backoff returns a function for [Retry], or for a loop of your own, that allows that many attempts in
-// all. After attempt k it gives a random wait between half and all of min(limit, base × 2^(k−1)).
+// Backoff returns a function for [Retry] that allows the given number of
+// attempts in all, with exponential backoff and jitter. The wait after attempt
+// k is random, between half and all of min(limit, base × 2^(k−1)).
 //
-// It panics with [ErrInvalid] unless attempts ≥ 1 and 0 ≤ base ≤ limit.
+// Backoff panics with [ErrInvalid] unless attempts ≥ 1 and 0 ≤ base ≤ limit.
 func Backoff(attempts int, base, limit time.Duration) func(attempt int, err error) (time.Duration, bool) {
 	check(cmp.Or(atLeast("attempts", attempts, 1), atLeast("base", base, 0), atLeast("limit", limit, base)))
 	return func(attempt int, _ error) (time.Duration, bool) {
@@ -63,7 +71,8 @@ func Backoff(attempts int, base, limit time.Duration) func(attempt int, err erro
 	}
 }
 
-// A retry is a call of Retry. Its job is claimed while an attempt runs, and loose otherwise.
+// A retry is a call of Retry. Its job is claimed while an attempt runs, and
+// loose otherwise.
 type retry[T any] struct {
 	promisedFuture[T]
 	current atomic.Pointer[Future[T]] // the attempt, until it has been judged; changes under mu
@@ -80,8 +89,9 @@ type retry[T any] struct {
 	timer    *time.Timer // for the next
 }
 
-// placeless is a context that has no place to lend. Later attempts are submitted with it, since under
-// Block they would otherwise run in the place of a task that is busy with something else.
+// placeless is a context that has no place to lend. Later attempts are
+// submitted with it, since under Block they would otherwise run in the place of
+// a task that is busy with something else.
 type placeless struct{ context.Context }
 
 func (c placeless) Value(key any) any {
@@ -102,7 +112,7 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 		return fn(ctx)
 	})
 	f.job.kind |= retried
-	t := Task{job: &f.job}.exposed() // it can be cancelled on its way
+	t := Task{job: &f.job}.exposed() // it can be canceled on its way
 	own.follow(&f.job)
 	f.OnDone(r.judge)
 	r.attempts++
@@ -119,7 +129,8 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 	returned = true
 }
 
-// judge follows an attempt. It ends the future, or starts the wait for the next.
+// judge follows an attempt. It ends the future, or starts the wait for the
+// next.
 func (r *retry[T]) judge(value T, err error) {
 	r.mu.Lock()
 	ctx, again, attempts := r.ctx, r.again, r.attempts
@@ -158,7 +169,8 @@ func (r *retry[T]) judge(value T, err error) {
 	r.future.job.watch()
 }
 
-// isFinal reports whether another attempt would be pointless or unsafe after err.
+// isFinal reports whether another attempt would be pointless or unsafe after
+// err.
 func isFinal(err error) bool {
 	matches := func(target error) bool { return is(err, target) }
 	return isCrash(err) || slices.ContainsFunc([]error{ErrInvalid, ErrShutdown, ErrStopped, errAbandoned}, matches)

@@ -41,8 +41,9 @@ func (l *lane) routeLocked(p *Pool) *route {
 	return r
 }
 
-// likelyPoolLocked returns the pool that the lane's next task will probably reach, or nil. That is the one
-// that its last did, or else that of any key, unless the wrapper has others and this one is shut down.
+// likelyPoolLocked returns the pool that the lane's next task will probably
+// reach, or nil. That is the one that its last did, or else that of any key,
+// unless the wrapper has others and this one is shut down.
 func (l *lane) likelyPoolLocked() *Pool {
 	p := l.lastPool.Load()
 	if l.pool == nil && l.sender.latest != nil {
@@ -54,7 +55,8 @@ func (l *lane) likelyPoolLocked() *Pool {
 	return p
 }
 
-// hold takes or gives up the hold on the route's pool. A pool that has stopped waits for no lane.
+// hold takes or gives up the hold on the route's pool. A pool that has stopped
+// waits for no lane.
 func (r *route) hold(want bool) {
 	want = want && !r.stopped
 	switch {
@@ -84,9 +86,10 @@ func (s *sender) dropRoutes(drop func(*route) bool) {
 	})
 }
 
-// checkRoutesLocked returns the error for a task that would join the backlog after
-// shutdown. It goes by the pool that the wrapper chose last. Any other pool that is
-// shut down waits only for the tasks that were accepted before.
+// checkRoutesLocked returns ErrShutdown if the pool that the wrapper chose last
+// has been shut down, so that t must not join the backlog. If the wrapper has
+// moved on from a pool that is shut down, that pool waits only for the tasks
+// that were accepted before.
 func (l *lane) checkRoutesLocked(t Task) error {
 	s := l.sender
 	for _, r := range s.routes {
@@ -109,8 +112,9 @@ func (s *sender) countSends(n int) {
 	}
 }
 
-// needsProbeLocked reports whether a new task would be refused because the pool
-// that the wrapper chose last is shut down, though it may now choose another.
+// needsProbeLocked reports whether a new task would be rejected because the
+// pool that the wrapper chose last is shut down, though it may now choose
+// another.
 func (l *lane) needsProbeLocked(m mode) bool {
 	s := l.sender
 	if s == nil || l.helper || m&kept != 0 || s.latest == nil || s.latest.ctl.state() == StateRunning {
@@ -119,9 +123,10 @@ func (l *lane) needsProbeLocked(m mode) bool {
 	return l.active+l.backlog.len() > 0 && l.mustWaitLocked(m)
 }
 
-// probe returns the pool to which a wrapper would send a task with ctx, if that is
-// running, and otherwise nil. The real task cannot find out, since it must wait its
-// turn and pass through the wrapper once. So probe sends one that does nothing.
+// probe returns the pool to which a wrapper would send a task with ctx, if that
+// is running, and otherwise nil. The real task cannot find out, since it must
+// wait its turn and pass through the wrapper once. So probe sends one that does
+// nothing.
 func probe(ctx context.Context, wrapper Executor) *Pool {
 	var found prober
 	t := newDetached(plainTask{ctx: ctx, fn: func(context.Context) {}})
@@ -146,8 +151,9 @@ func (s *sender) stopping() bool {
 	return len(s.routes) == 1 && !s.routes[0].stopped && s.routes[0].pool.ctl.state() == StateStopped
 }
 
-// stop notes that p has stopped, and reports whether that ends the backlog. It does not
-// if the wrapper has used another pool too, since nobody knows where each task will go.
+// stop notes that p has stopped, and reports whether that ends the backlog. It
+// does not if the wrapper has used another pool too, since nobody knows where
+// each task will go.
 func (s *sender) stop(p *Pool) (only bool) {
 	for _, r := range s.routes {
 		if r.pool == p {

@@ -14,8 +14,8 @@ import (
 	"github.com/executor/executor/internal/monitor"
 )
 
-// A runner takes a claimed task through its run. It is the one piece of code that
-// does so: for a worker, for a caller's goroutine, and off a pool.
+// A runner takes a claimed task through its run. It is the one piece of code
+// that does so: for a worker, for a caller's goroutine, and off a pool.
 type runner struct {
 	list     list.Links[runner]
 	pool     *Pool // nil off a pool
@@ -56,7 +56,8 @@ const (
 	outcomes
 )
 
-// newCaller returns a runner for a caller's goroutine, whose context is ctx. p may be nil.
+// newCaller returns a runner for a caller's goroutine, whose context is ctx. p
+// may be nil.
 func newCaller(ctx context.Context, p *Pool) *runner {
 	both := &struct {
 		runner
@@ -78,8 +79,9 @@ func (t Task) runLoose() {
 	r.serve(func() {})
 }
 
-// serve calls first, and then runs and ends the runner's task. If another task's
-// callback ends the goroutine before the run, the task gets a goroutine of its own.
+// serve calls first, and then runs and ends the runner's task. If another
+// task's callback ends the goroutine before the run, the task gets a goroutine
+// of its own.
 func (r *runner) serve(first func()) {
 	begun := false
 	defer func() {
@@ -108,7 +110,8 @@ func (r *runner) finish() {
 	j.settle(nil)
 }
 
-// perform runs the task, its hooks and the error handler, and notes how it went.
+// perform runs the task, its hooks and the error handler, and notes how it
+// went.
 func (r *runner) perform() {
 	j := r.job.Load()
 	if j != nil {
@@ -157,7 +160,8 @@ func (r *runner) perform() {
 	}
 }
 
-// crashed notes that the function has panicked with v or, if v is nil, has called Goexit.
+// crashed notes that the function has panicked with v or, if v is nil, has
+// called Goexit.
 func (r *runner) crashed(v any) {
 	r.outcome, r.panicked, r.err = failure, true, ErrGoexit
 	if v != nil {
@@ -167,8 +171,8 @@ func (r *runner) crashed(v any) {
 
 func (r *runner) hasHooks() bool { return r.pool != nil && len(r.pool.hooks) > 0 }
 
-// contextFor returns the context for the task's function. If that is to end when the
-// function returns it is scope, and place is the taskContext within.
+// contextFor returns the context for the task's function. If that is to end
+// when the function returns it is scope, and place is the taskContext within.
 func (r *runner) contextFor(j *job) (place *taskContext, scope *tiedContext) {
 	if j == nil {
 		return r.contexts.nextDetached(r.plain.ctx, r.env), nil
@@ -197,7 +201,8 @@ func (r *runner) contextFor(j *job) (place *taskContext, scope *tiedContext) {
 	return &scope.taskContext, scope
 }
 
-// leave follows the function, however it ended, or a BeforeRun that did not return.
+// leave follows the function, however it ended, or a BeforeRun that did not
+// return.
 func (r *runner) leave(place *taskContext, scope *tiedContext) {
 	place.closePlace()
 	if scope != nil {
@@ -206,8 +211,9 @@ func (r *runner) leave(place *taskContext, scope *tiedContext) {
 	if r.err != nil && !r.panicked {
 		r.blameStop()
 	}
-	// pprof.Do leaves a goroutine with the labels of the context that it was given. A
-	// goroutine's labels cannot be read, so the caller gets those of its own context.
+	// pprof.Do leaves a goroutine with the labels of the context that it was
+	// given. A goroutine's labels cannot be read, so the caller gets those of
+	// its own context.
 	if r.onCaller && place.flags.Load()&labelsRead != 0 {
 		pprof.SetGoroutineLabels(r.caller)
 	}
@@ -235,8 +241,8 @@ func (r *runner) report() {
 	case j == nil:
 		r.pool.handle(r.plain.ctx, r.err)
 	default:
-		// A helper's function that fails once it has been canceled is no news, even
-		// if its driver's error does not say that it was canceled.
+		// A helper's function that fails once it has been canceled is no news,
+		// even if its driver's error does not say that it was canceled.
 		level := slog.LevelError
 		r.canceled = j.contextErr() != nil || j.wasInterrupted()
 		if !r.panicked && r.canceled {
@@ -284,8 +290,8 @@ func protect(f func() error) (err error) {
 	return err
 }
 
-// runOnCallerAndUnlock runs j, which is moving, on the calling goroutine: in lender's
-// place if there is one, and otherwise beside the workers.
+// runOnCallerAndUnlock runs j, which is moving, on the calling goroutine: in
+// lender's place if there is one, and otherwise beside the workers.
 func (p *Pool) runOnCallerAndUnlock(caller context.Context, j *job, lender *taskContext) {
 	r := newCaller(caller, p)
 	r.lender = lender

@@ -7,27 +7,30 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A ScheduledPool is a [Pool] whose workers pull from a delay queue. Execute and
-// [Submit] on it mean "due now".
+// A ScheduledPool is a [Pool] that can also run tasks after a delay, or
+// repeatedly. Tasks from Execute and [Submit] are due at once.
 //
-// A task never starts early. Delays use the monotonic clock, and a negative one
-// is zero. A pending task costs memory but no goroutine and no runtime timer, and
-// an idle pool wakes only when one is due, or was before it was cancelled, and once a
-// minute if it has a [Calendar]. [Pool.Shutdown] runs what is due,
-// and fails repeating tasks and those not yet due with [ErrStopped].
+// A task never starts early. Delays use the monotonic clock, and a negative
+// delay counts as zero. A task that is not yet due uses no goroutine or runtime
+// timer, and an idle pool wakes only when a task is due, or once a minute if it
+// has a [Calendar].
+//
+// [Pool.Shutdown] runs the tasks that are due. Repeating tasks, and tasks that
+// are not yet due, fail with [ErrStopped].
 type ScheduledPool struct{ *Pool }
 
-// NewScheduledPool returns a scheduled pool of n workers.
+// NewScheduledPool returns a scheduled pool of n workers. It panics where [New]
+// would return an error.
 //
 // Its queue is unbounded. To bound it, pass WithQueue(NewDelayQueue(capacity)).
-// It panics with [ErrInvalid] where [New] would return that.
 func NewScheduledPool(n int, opts ...Option) *ScheduledPool {
 	check(atLeast("n", n, 1))
 	return scheduledPreset(config{limits: limits{core: n, max: n}}, opts)
 }
 
 // NewSingleScheduled returns a scheduled pool that runs one task at a time, in
-// the order in which they fall due. It refuses [Pool.Resize] and [CallerRuns].
+// the order in which they become due. [Pool.Resize] and [CallerRuns] give
+// [ErrInvalid].
 //
 // Its queue is unbounded. To bound it, pass WithQueue(NewDelayQueue(capacity)).
 func NewSingleScheduled(opts ...Option) *ScheduledPool {
@@ -47,18 +50,18 @@ func (p *ScheduledPool) embedded() *Pool {
 	return p.Pool
 }
 
-// A ScheduledFuture is the future of a task that runs later or repeatedly.
+// A ScheduledFuture is the future of a delayed or repeating task.
 //
-// A repeating task's future is done when the repetition ends. Cancelling it, or
-// ending its context, gives [StatusFailed] if the function ever ran and otherwise
-// [StatusNotRun], and Cancel returns true only if no run ever started.
+// A repeating task's future is done when the task will not run again. If it is
+// canceled, its status becomes [StatusFailed] if the function has ever run, and
+// [StatusNotRun] otherwise. Cancel returns true only in the second case.
 type ScheduledFuture[T any] struct {
 	_ struct{} // rules out unkeyed literals, so that fields can be added
 	*Future[T]
 }
 
-// Delay returns how long it is until the next run. It is zero if that is due or
-// under way, or if there will be none.
+// Delay returns the time until the next run. It returns zero if a run is due or
+// in progress, or if there will be no more runs.
 func (f *ScheduledFuture[T]) Delay() time.Duration {
 	if f.Status() != StatusPending {
 		return 0
@@ -66,7 +69,8 @@ func (f *ScheduledFuture[T]) Delay() time.Duration {
 	return clock.Instant(f.job.due.Load()).Since(clock.Now())
 }
 
-// These methods stand in for the promoted ones, which would dereference a nil f.
+// These methods stand in for the promoted ones, which would dereference a nil
+// f.
 
 // Get is [Future.Get].
 func (f *ScheduledFuture[T]) Get(ctx context.Context) (T, error) { return f.embedded().Get(ctx) }
@@ -99,9 +103,9 @@ func (f *ScheduledFuture[T]) embedded() *Future[T] {
 	return f.Future
 }
 
-// Schedule is [Submit] for a task that is due after delay. Like any task with a
-// future it is tied to ctx, so to outlive a request it needs
-// [context.WithoutCancel].
+// Schedule is like [Submit], but the task starts after delay. The task is
+// canceled with ctx, so use [context.WithoutCancel] for one that must outlive a
+// request.
 func Schedule[T any](ctx context.Context, p *ScheduledPool, delay time.Duration, fn func(context.Context) (T, error)) *ScheduledFuture[T] {
 	s := new(struct {
 		ScheduledFuture[T]
@@ -115,36 +119,41 @@ func Schedule[T any](ctx context.Context, p *ScheduledPool, delay time.Duration,
 	return &s.ScheduledFuture
 }
 
-// ScheduleAtFixedRate runs fn after initial, and then on a grid of the given
-// period. After a stall or a slow run it runs once at once and returns to its
-// grid, as a [time.Ticker] does; see [CatchUp] for the alternative.
+// ScheduleAtFixedRate runs fn after the initial delay, and then once every
+// period. If runs are missed, it runs fn once at once and then returns to its
+// schedule, as a [time.Ticker] does. [CatchUp] changes that.
 //
-// What follows holds for every kind of repetition. Runs never overlap, and each
-// has a context of its own that ends when fn returns. A run that fails or panics
-// goes to the error handler, and the repetition goes on; see [StopOnError]. It
-// ends when the future is cancelled, ctx ends or the pool shuts down. Since
-// nobody waits for such a future, the handler is also told if the task is refused
-// or invalid, or if ctx's deadline passes.
+// These rules apply to every repeating task:
+//   - Runs never overlap. Each has its own context, which is canceled when fn
+//     returns.
+//   - If a run fails or panics, the error handler is called, and the task goes
+//     on. [StopOnError] changes that.
+//   - The task ends when its future is canceled, ctx is done or the pool shuts
+//     down.
+//   - The error handler is also called if the task is rejected or invalid, or
+//     if ctx's deadline passes, since nobody may be waiting for the future.
 func (p *ScheduledPool) ScheduleAtFixedRate(ctx context.Context, initial, period time.Duration, fn func(context.Context) error, opts ...RepeatOption) *ScheduledFuture[struct{}] {
 	r := &repeat{fn: fn, period: period, base: clock.Now().Add(initial)}
 	return r.start(ctx, p, opts, atLeast("period", period, 1))
 }
 
-// ScheduleWithFixedDelay runs fn after initial, and then delay after the end of
-// each run. See [ScheduledPool.ScheduleAtFixedRate] for what all repetitions share.
+// ScheduleWithFixedDelay runs fn after the initial delay, and then again each
+// time that delay has passed since the end of the last run. See
+// [ScheduledPool.ScheduleAtFixedRate] for the rules of repeating tasks.
 func (p *ScheduledPool) ScheduleWithFixedDelay(ctx context.Context, initial, delay time.Duration, fn func(context.Context) error, opts ...RepeatOption) *ScheduledFuture[struct{}] {
 	r := &repeat{fn: fn, delay: delay, base: clock.Now().Add(initial)}
 	return r.start(ctx, p, opts, atLeast("delay", delay, 1))
 }
 
-// ScheduleOn runs fn at the times that c gives, skipping those that pass during a
-// run. If c runs out, the future succeeds. See [ScheduledPool.ScheduleAtFixedRate]
-// for what all repetitions share.
+// ScheduleOn runs fn at the times that c returns, such as those of a cron
+// expression. It skips times that pass during a run. If c has no more times,
+// the future succeeds. See [ScheduledPool.ScheduleAtFixedRate] for the rules of
+// repeating tasks.
 //
-// Each time is counted from the last one due, so neither a run's length nor [Jitter]
-// shifts the next. The wall clock is read when a time comes, and once a minute until
-// then, even on an idle pool. So setting it back does not start a run early, and after
-// setting it forward, or a suspend, a run is at most a minute late.
+// c is asked for the time after the last one that was due, so neither a long
+// run nor [Jitter] shifts the schedule. If the wall clock is set back, no run
+// starts early. If it is set forward, or the machine is suspended, a run is at
+// most a minute late.
 func (p *ScheduledPool) ScheduleOn(ctx context.Context, c Calendar, fn func(context.Context) error, opts ...RepeatOption) *ScheduledFuture[struct{}] {
 	var err error
 	if c == nil {
@@ -158,9 +167,9 @@ func (p *ScheduledPool) ScheduleOn(ctx context.Context, c Calendar, fn func(cont
 type Calendar interface {
 	// Next returns the first time after t, or the zero time if there is none.
 	//
-	// It is called under no lock, once by ScheduleOn and then after each run, and
-	// again for each time that has passed. So it may call the pool, and holds a worker
-	// while it blocks. A time that is not after
-	// t ends the repetition with ErrInvalid, and a panic with a *PanicError.
+	// It is called by ScheduleOn, and by a worker after each run, once more for
+	// each time that has passed. It may call the pool. If it returns a time
+	// that is not after t, the task ends with ErrInvalid, and if it panics,
+	// with a *PanicError.
 	Next(t time.Time) time.Time
 }

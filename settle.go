@@ -5,16 +5,17 @@ import (
 )
 
 // How a job that has ended becomes done, and on which goroutine users' code for
-// that runs: its NotRun hooks, the error handler, Task.OnDone and Future.OnDone.
+// that runs: its NotRun hooks, the error handler, Task.OnDone and
+// Future.OnDone.
 //
 // That is normally the goroutine that ended it: its worker, or whoever called
-// Cancel. But some goroutines only happen to find a job whose context has ended:
-// one that reads a status, one that purges a queue, or the watch that all of a
-// context's jobs share. They leave users' code to other goroutines, since it could
-// wait for a lock that they hold, or hold up the next job.
+// Cancel. But some goroutines only happen to find a job whose context has
+// ended: one that reads a status, one that purges a queue, or the watch that
+// all of a context's jobs share. They leave users' code to other goroutines,
+// since it could wait for a lock that they hold, or hold up the next job.
 
-// settle does what remains for a claimed job whose err and ending are set, under
-// no lock. p may be nil.
+// settle does what remains for a claimed job whose err and ending are set,
+// under no lock. p may be nil.
 func (j *job) settle(p *Pool) {
 	if j.ending&unrun != 0 && j.callsUsersFirst(p) {
 		if queues := j.elsewhere(); queues != nil {
@@ -49,7 +50,8 @@ func (j *job) callsUsersFirst(p *Pool) bool {
 	return toHooks || toHandler || j.links.hasOnDone()
 }
 
-// complete makes the job done and sees to its callbacks, under no lock. p may be nil.
+// complete makes the job done and sees to its callbacks, under no lock. p may
+// be nil.
 func (j *job) complete(p *Pool) {
 	var held *link
 	if j.ending&holding != 0 {
@@ -118,8 +120,8 @@ func callAll(callbacks []func()) {
 	}
 }
 
-// elsewhere returns the queues on which users' code for j's end must run, or nil
-// if it is to run here.
+// elsewhere returns the queues on which the hooks and callbacks for j's end
+// must run, or nil if they may run on the calling goroutine.
 func (j *job) elsewhere() *serial.Queues {
 	if o := j.observers.Load(); o != nil && (j.ending&unrun != 0 || j.is(promised)) {
 		if queues := o.elsewhere.Load(); queues != nil {
@@ -132,7 +134,8 @@ func (j *job) elsewhere() *serial.Queues {
 	return nil
 }
 
-// goHeld is queues.Go, and keeps p from terminating until f has returned. p may be nil.
+// goHeld is queues.Go, and keeps p from terminating until f has returned. p may
+// be nil.
 func (p *Pool) goHeld(queues *serial.Queues, key any, f func()) {
 	if p == nil {
 		queues.Go(key, f)
@@ -142,7 +145,8 @@ func (p *Pool) goHeld(queues *serial.Queues, key any, f func()) {
 	queues.Go(key, func() { defer p.release(); f() })
 }
 
-// settleAll settles jobs in order, and then releases a hold on p, if p is not nil.
+// settleAll settles jobs in order, and then releases a hold on p, if p is not
+// nil.
 func settleAll(p *Pool, jobs jobList) {
 	defer func() {
 		if jobs.Len() > 0 {

@@ -4,16 +4,18 @@ import (
 	"context"
 )
 
-// Shutdown refuses new tasks, lets the pool finish those it has, and waits for it
-// to terminate.
+// Shutdown stops the pool gracefully. It rejects new tasks, lets the accepted
+// ones finish, and waits for the pool to terminate.
 //
-// From the moment of the call, every submission gets [ErrShutdown] under every
-// policy, including those waiting under [Block]. On a [ScheduledPool], repeating
-// tasks and those not yet due fail with [ErrStopped].
+// From the moment of the call, submissions get [ErrShutdown] under every
+// policy, including those that are waiting under [Block]. A fan-out call that
+// has begun goes on, and a [Limiter] or key on the pool finishes the tasks that
+// it has. On a [ScheduledPool], repeating tasks and tasks that are not yet due
+// fail with [ErrStopped].
 //
-// If ctx ends first, Shutdown returns its error and the pool goes on draining;
-// call [Pool.ShutdownNow] to cut that short. With a context that has already
-// ended, Shutdown does not wait. It may be called any number of times.
+// If ctx is done first, Shutdown returns ctx's error, and the tasks go on. Call
+// [Pool.ShutdownNow] to cancel them. To start a shutdown without waiting, pass
+// a context that is already done. Shutdown may be called more than once.
 func (p *Pool) Shutdown(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
@@ -32,18 +34,22 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-// Close is [Pool.Shutdown] with no deadline, and returns nil. A task, hook or
-// handler that calls Close on its own pool waits for itself, for ever.
+// Close calls [Pool.Shutdown] with no deadline, and returns nil. A task, hook
+// or error handler that calls Close on its own pool waits forever.
 func (p *Pool) Close() error { return p.Shutdown(context.Background()) }
 
-// ShutdownNow refuses new tasks as [Pool.Shutdown] does, ends the contexts of
-// running tasks with the cause [ErrStopped], and drops waiting ones with
-// ErrStopped. It does not wait: use [Pool.Done] for that. If a running function
-// then returns [context.Canceled], its future's error matches both.
+// ShutdownNow stops the pool at once. It rejects new tasks, fails the waiting
+// ones with [ErrStopped], and cancels the contexts of the running ones, with
+// ErrStopped as the cause. If a running function then returns
+// [context.Canceled], its future's error matches both.
 //
-// It returns the dropped tasks in queue order, followed by those that were
-// waiting in a [Limit], a key or a helper. They are spent, and are there for
-// [Task.Context] to identify. They do not go to the error handler.
+// ShutdownNow does not wait for running functions to return. To wait, receive
+// from [Pool.Done].
+//
+// It returns the tasks that never started: first the queue's, in order, and
+// then those that were waiting in a [Limiter], a key or a fan-out call. They
+// cannot be run, but [Task.Context] identifies them. They are not reported to
+// the error handler.
 func (p *Pool) ShutdownNow() (dropped []Task) {
 	check(p.checkMade())
 	p.ctl.hold() // until the jobs are settled
@@ -54,8 +60,9 @@ func (p *Pool) ShutdownNow() (dropped []Task) {
 	jobs, lanes := p.takeAllLocked(), p.lanesLocked()
 	p.mu.Unlock()
 
-	// Nobody hears of an end until every waiting task has been claimed. A Group that
-	// heard would cancel its backlog, which would then be missing from the result.
+	// Nobody hears of an end until every waiting task has been claimed. A Group
+	// that heard would cancel its backlog, which would then be missing from the
+	// result.
 	for _, l := range lanes {
 		l.stop(p, &jobs)
 	}
@@ -70,8 +77,8 @@ func (p *Pool) ShutdownNow() (dropped []Task) {
 }
 
 // Done returns a channel that is closed when the pool has terminated. By then
-// every task that it accepted has ended, including those on callers' goroutines,
-// their futures are done, and every worker's cleanup has run.
+// every task that the pool accepted has ended, their futures are done, their
+// callbacks have returned, and every worker's cleanup has run.
 func (p *Pool) Done() <-chan struct{} {
 	check(p.checkMade())
 	return p.done
@@ -111,7 +118,8 @@ func (p *Pool) dropUndueLocked() {
 	}
 }
 
-// takeAllLocked claims the tasks that wait in the pool, for ShutdownNow to settle.
+// takeAllLocked claims the tasks that wait in the pool, for ShutdownNow to
+// settle.
 func (p *Pool) takeAllLocked() (jobs jobList) {
 	p.purgeLocked()
 	for p.next.Len()+p.queue.len > 0 {

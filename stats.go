@@ -2,49 +2,54 @@ package executor
 
 import "github.com/executor/executor/internal/monitor"
 
-// Stats is a pool at one moment.
-//
-// The totals only grow, and they add up:
+// Stats is a snapshot of a pool's sizes and totals. The totals never decrease,
+// and they add up:
 //
 //	Submitted = Rejected + Dropped + Canceled + Succeeded + Failed
 //	          + Queued + Active + Blocked + OnCaller
 //
-// Each repetition of a scheduled task counts as submitted. Under a policy of your
-// own, [Task.Run] counts as CallerRan and [Task.Drop] as Dropped, whoever calls
-// them; refusing the task, or passing it to another pool, a [Limit] or a key,
-// counts as Rejected.
+// Each run of a repeating task counts as submitted. A task in a [Limiter], a
+// key or a fan-out call counts only once it reaches the pool.
+//
+// With a [RejectPolicy] of your own, [Task.Run] counts as CallerRan, and
+// [Task.Drop] as Dropped. Returning an error, or passing the task to another
+// pool, Limiter or key, counts as Rejected.
 type Stats struct {
 	Name      string
 	State     State
 	Core, Max int // for an adaptive pool, both are the size that it has now
 
 	Workers int // idle, active, or in a callback or their init
-	Active  int // workers that have a task, or that a task is waiting for
+	Active  int // workers that have been given a task
 	Largest int // the most workers there have ever been
 
-	Queued   int // tasks in the queue, more than Capacity only after that has been lowered
+	Queued   int // tasks in the queue; over Capacity only after that is lowered
 	Capacity int // 0 for a synchronous queue; may be Unbounded
 
-	// Blocked is the tasks that wait for room: under Block, with a policy of your
-	// own, or sent by a busy helper, Limit or key. It also counts a task that has
-	// left the queue, and waits for a token or for a worker whose init succeeds.
+	// Blocked counts the tasks that wait for room in the queue: under [Block],
+	// with a policy of your own, or from a Limiter, a key or a fan-out call. It
+	// also counts tasks that have left the queue, and wait for a rate or for a
+	// worker's init.
 	Blocked int
-	// OnCaller is the tasks that are running on a caller's goroutine or in place.
+	// OnCaller counts the tasks that are running on a caller's goroutine, under
+	// [CallerRuns] or in [Future.Join].
 	OnCaller int
 
 	Submitted uint64
-	Rejected  uint64 // refused with an error, which includes a wait under Block that expired
+	Rejected  uint64 // with an error, including submitters that gave up under Block
 	Dropped   uint64 // discarded, dropped at shutdown, or lost to a failed worker init
-	Canceled  uint64 // cancelled, or its context ended, before it started
+	Canceled  uint64 // by Cancel or its context, before it started
 	Succeeded uint64
 	Failed    uint64 // returned an error, panicked or called Goexit
 
 	Panicked  uint64 // those of Failed that panicked or called Goexit
-	CallerRan uint64 // those of Succeeded and Failed that ran on a caller's goroutine or in place
+	CallerRan uint64 // those of Succeeded and Failed that ran on a caller's goroutine
 
-	// These two are outside the sum. They count the Limiters, keys and helpers that
-	// lead to the pool with no wrapper between.
-	Waiting int    // the tasks that they hold back, but for a Map's items
+	// These two are not part of the sum. They cover the Limiters, keys and
+	// fan-out calls that submit to the pool with no wrapper between. Waiting
+	// leaves out the items of a [Map], and those that wait for their keys in
+	// [PipeKeyed].
+	Waiting int    // tasks that they have not yet passed to the pool
 	Limited uint64 // the sum of their [LimitStats.Rejected]
 }
 
@@ -73,7 +78,7 @@ func (p *Pool) countUnrunLocked(how outcome) {
 	}
 }
 
-// Stats returns the pool's sizes and totals, all from the same moment.
+// Stats returns a consistent snapshot of the pool's sizes and totals.
 func (p *Pool) Stats() Stats {
 	check(p.checkMade())
 	p.lock()

@@ -6,18 +6,21 @@ import (
 
 // A Store holds and orders the tasks of a queue made by [NewQueue]. The queue
 // does all the locking, counting and blocking. A task that goes straight to a
-// worker skips the store. A cancelled task may linger in it, over the queue's
-// capacity, until a later DeleteFunc.
+// worker is never stored. A canceled task may stay in the Store, beyond the
+// queue's capacity, until the next call of DeleteFunc.
 //
-// Its methods are called one at a time, with the pool locked. They may call
-// [Task.Context] but must not call the pool, which would deadlock, and the whole
-// pool waits while one blocks. If one panics, or Pop says that a store that has
-// tasks is empty, no task is lost: the error handler is told, and from then on
-// the queue is first in, first out. They must not call [runtime.Goexit].
+// The methods are called one at a time, with the pool locked, so they must be
+// quick. They may call [Task.Context], but must not call the pool or
+// [runtime.Goexit].
+//
+// If a method panics, or Pop returns false while the Store has tasks, no task
+// is lost. The error handler is called, and the queue becomes first in, first
+// out.
 type Store interface {
 	// Push adds a task.
 	Push(Task)
-	// Pop removes the task that is to run next. It returns false only when empty.
+	// Pop removes the task that is to run next. It returns false only when
+	// empty.
 	Pop() (Task, bool)
 	// DeleteFunc removes every task for which del returns true.
 	DeleteFunc(del func(Task) bool)

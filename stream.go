@@ -8,18 +8,10 @@ import (
 	"sync/atomic"
 )
 
-// Stream calls fn for each item of in, on e, and yields the results in the order of
-// in. At most window items have been taken and not yet yielded, so memory is
-// constant even if in never ends.
+// Stream is like [Pipe], for an input that has no errors and does not block.
 //
-// An item's error, a panic as a [*PanicError], or a refusal is yielded in its place,
-// and the stream goes on. If ctx ends, its error is yielded once and the stream
-// ends, as it does after a bad argument. Breaking out of the loop cancels the
-// unfinished items, of which only panics reach the error handler. However the loop
-// ends, none of the functions is running afterwards.
-//
-// The input is read on the loop's goroutine, so nothing is yielded while it blocks.
-// For an input that can go quiet, use [Pipe].
+// Stream reads in on the loop's own goroutine, so it yields nothing while in
+// blocks, and it has finished with in when the loop ends.
 func Stream[In, Out any](ctx context.Context, e Executor, window int, in iter.Seq[In], fn func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		for item := range in {
@@ -33,25 +25,39 @@ func Stream[In, Out any](ctx context.Context, e Executor, window int, in iter.Se
 	})
 }
 
-// Pipe is [Stream] for stages that chain, and inputs that go quiet. It differs in these:
+// Pipe calls fn on e for each item of in, and yields the results in the same
+// order. At most window items have been read and not yet yielded, so an endless
+// input needs constant memory. The result can be the input of another Pipe, or
+// of [ForEach]. [FromSlice] and [FromChan] make a first input.
 //
-//   - An error from the input skips fn, and is yielded in that item's place.
-//   - The input is read on a goroutine of its own, so a result is yielded as soon as it is ready,
-//     even while the input blocks. A panic in the input reaches the error handler with its stack, and
-//     is raised again on the loop's goroutine.
-//     After [runtime.Goexit] there, [ErrGoexit] is yielded and the stream ends.
-//   - However the loop ends, it does not wait for an input that is blocked. That input's next
-//     yield returns false. An input that watches ctx ends sooner, if you then cancel ctx.
+// If an item fails, Pipe yields its error and goes on. That covers an error
+// from the input, which skips fn; a panic in fn, as a [*PanicError]; and a
+// rejection by e. If ctx is done or an argument is invalid, Pipe yields that
+// error once and stops.
 //
-// An earlier stage is such an input, so cancel ctx after leaving the loop. Inside a task, what the
-// input runs in that task's place runs on the loop's goroutine, while the loop waits.
+// Leaving the loop cancels the unfinished calls, and waits for them to return.
+// Their errors are ignored, but their panics go to the error handler.
+//
+// Pipe reads in on a goroutine of its own, so it yields results even while in
+// blocks. It does not wait for that goroutine, which runs until in next yields
+// or returns. So cancel ctx after leaving the loop, to stop the input and any
+// earlier stages. To wait for those stages, run them on a [Limiter] and close
+// it.
+//
+// A panic in the input goes to the error handler, and is raised again on the
+// loop's goroutine. If the input calls [runtime.Goexit], Pipe yields
+// [ErrGoexit] and stops.
+//
+// Inside a task, Pipe waits as [Future.Join] does. Subtasks that the input
+// waits for then run on the loop's goroutine, between iterations.
 func Pipe[In, Out any](ctx context.Context, e Executor, window int, in iter.Seq2[In, error], fn func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		return s.pipe(in, yield)
 	})
 }
 
-// PipeUnordered is [Pipe] that yields results as they finish, so that a slow item holds up no other.
+// PipeUnordered is like [Pipe], but yields each result as soon as it is ready,
+// so that a slow item delays no other.
 func PipeUnordered[In, Out any](ctx context.Context, e Executor, window int, in iter.Seq2[In, error], fn func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
 	return streamOf(ctx, e, window, in != nil, fn, func(s *stream[In, Out], yield func(Out, error) bool) bool {
 		s.unordered = true
@@ -59,7 +65,8 @@ func PipeUnordered[In, Out any](ctx context.Context, e Executor, window int, in 
 	})
 }
 
-// streamOf returns a sequence that calls loop with a new stream. loop reports whether it got to the input's end.
+// streamOf returns a sequence that calls loop with a new stream. loop reports
+// whether it got to the input's end.
 func streamOf[In, Out any](ctx context.Context, e Executor, window int, hasInput bool, fn func(context.Context, In) (Out, error),
 	loop func(*stream[In, Out], func(Out, error) bool) bool,
 ) iter.Seq2[Out, error] {
@@ -76,15 +83,17 @@ func streamOf[In, Out any](ctx context.Context, e Executor, window int, hasInput
 		s.onEnd = func() { notify(s.ready); notify(s.room) }
 		s.init(ctx, e, window)
 		defer s.end()
-		// An input that watches ctx returns when that ends, and must not seem complete.
+		// An input that watches ctx returns when that ends, and must not seem
+		// complete.
 		if loop(s, yield) && ctx.Err() != nil {
 			yield(*new(Out), ctx.Err())
 		}
 	}
 }
 
-// A stream is one loop over a Stream or a Pipe. An item is taken from the input, submitted, listed and
-// yielded. It is listed once it has been submitted or, if the stream is unordered, once it is done.
+// A stream is one loop over a Stream or a Pipe. An item is taken from the
+// input, submitted, listed and yielded. It is listed once it has been submitted
+// or, if the stream is unordered, once it is done.
 type stream[In, Out any] struct {
 	batch
 	fn        func(context.Context, In) (Out, error)
@@ -93,8 +102,9 @@ type stream[In, Out any] struct {
 	unordered bool
 	keyedItem func(In) *streamItem[In, Out] // nil unless items have keys
 
-	// Each is notified after a change, for the goroutine that may wait for it. Neither
-	// goroutine waits for the context too, since a select would cost a tenth of an item's time.
+	// Each is notified after a change, for the goroutine that may wait for it.
+	// Neither goroutine waits for the context too, since a select would cost a
+	// tenth of an item's time.
 	ready chan struct{} // the first item has finished, or the input or the context has ended
 	room  chan struct{} // a pipe's window is no longer full, or the context has ended
 
@@ -115,8 +125,8 @@ type streamItem[In, Out any] struct {
 	flags  atomic.Uint32
 }
 
-// The flags of a streamItem. The loop waits for an item to have both, so any other
-// goroutine that completes the pair must wake it.
+// The flags of a streamItem. The loop waits for an item to have both, so any
+// other goroutine that completes the pair must wake it.
 const (
 	itemIsFirst = 1 << iota // on the list
 	itemIsDone
@@ -132,7 +142,8 @@ func (it *streamItem[In, Out]) call(ctx context.Context) (err error) {
 	return err
 }
 
-// An itemBody is the body of a streamItem's job: the item, or a keyedItem around it.
+// An itemBody is the body of a streamItem's job: the item, or a keyedItem
+// around it.
 type itemBody interface {
 	start()
 	seen()
@@ -195,7 +206,8 @@ func (s *stream[In, Out]) list(it *streamItem[In, Out]) {
 	}
 }
 
-// peek returns the first item on the list or nil, and whether the stream has no item and will get none.
+// peek returns the first item on the list or nil, and whether the stream has no
+// item and will get none.
 func (s *stream[In, Out]) peek() (first *streamItem[In, Out], over bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -204,7 +216,8 @@ func (s *stream[In, Out]) peek() (first *streamItem[In, Out], over bool) {
 
 func (s *stream[In, Out]) isOverLocked() bool { return s.len == 0 && (s.read || s.ended) }
 
-// release takes it, the first item, off the list, which makes room for another. It returns what peek would.
+// release takes it, the first item, off the list, which makes room for another.
+// It returns what peek would.
 func (s *stream[In, Out]) release(it *streamItem[In, Out]) (first *streamItem[In, Out], over bool) {
 	if s.keyedItem != nil {
 		it.job.body.(itemBody).seen()
@@ -227,8 +240,8 @@ func (s *stream[In, Out]) release(it *streamItem[In, Out]) (first *streamItem[In
 	return first, over
 }
 
-// deliver yields the results that are ready, and waits for more until the stream is over or
-// enough is true. It reports whether the stream goes on.
+// deliver yields the results that are ready, and waits for more until the
+// stream is over or enough is true. It reports whether the stream goes on.
 func (s *stream[In, Out]) deliver(enough func() bool, yield func(Out, error) bool) bool {
 	for it, over := s.peek(); s.ctx.Err() == nil; {
 		switch {
@@ -247,7 +260,8 @@ func (s *stream[In, Out]) deliver(enough func() bool, yield func(Out, error) boo
 	return s.yieldEnd(yield)
 }
 
-// yieldEnd tells the loop why the stream's context has ended, and returns false.
+// yieldEnd tells the loop why the stream's context has ended, and returns
+// false.
 func (s *stream[In, Out]) yieldEnd(yield func(Out, error) bool) bool {
 	s.mu.Lock()
 	crash := s.crash
@@ -267,8 +281,8 @@ func (s *stream[In, Out]) pipe(in iter.Seq2[In, error], yield func(Out, error) b
 	return s.deliver(func() bool { return false }, yield)
 }
 
-// readAll is the life of the goroutine that reads a pipe's input. loop runs what
-// the input would run in place.
+// readAll is the life of the goroutine that reads a pipe's input. loop runs
+// what the input would run in place.
 func (s *stream[In, Out]) readAll(in iter.Seq2[In, error], loop *waiter) {
 	defer loop.standIn()()
 	crash := ErrGoexit
@@ -296,7 +310,8 @@ func (s *stream[In, Out]) readAll(in iter.Seq2[In, error], loop *waiter) {
 	})
 }
 
-// feed adds an item to a pipe, and waits until there is room for another. It reports whether the stream goes on.
+// feed adds an item to a pipe, and waits until there is room for another. It
+// reports whether the stream goes on.
 func (s *stream[In, Out]) feed(item In, err error) bool {
 	var it *streamItem[In, Out]
 	switch {

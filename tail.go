@@ -7,24 +7,24 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A tail is the end at which submitters append to a first-in, first-out queue under a lock
-// of their own, so that they do not contend with workers.
+// A tail is the end at which submitters append to a first-in, first-out queue
+// under a lock of their own, so that they do not contend with workers.
 //
 // It works on credit. A submitter that has been through full admission grants
 // some if the next submissions would need no decision and no wake-up: see
 // Pool.openLocked. Whatever could change that closes the tail first, which is
-// done by admission, by Pool.lock, and by a worker that finds the queue dry. So a
-// decision sees the queue's exact length, and a worker parks only after a look
-// that left the tail both empty and closed.
+// done by admission, by Pool.lock, and by a worker that finds the queue dry. So
+// a decision sees the queue's exact length, and a worker parks only after a
+// look that left the tail both empty and closed.
 type tail struct {
 	mu       sync.Mutex
 	credit   int
 	added    int  // since the last drain
 	watching bool // a copy of Queue.watching
 
-	// One helper at a time may use the credit too, while its lane would do nothing but
-	// send. The lane hears of those tasks when they are counted in. link is written
-	// under both locks.
+	// One helper at a time may use the credit too, while its lane would do
+	// nothing but send. The lane hears of those tasks when they are counted in.
+	// link is written under both locks.
 	link   *link
 	sent   int  // of added
 	sweeps bool // those need no watches
@@ -88,7 +88,8 @@ func (p *Pool) openLocked(helper *link) {
 	}
 }
 
-// onlyQueuesLocked reports whether a task that arrives now would neither wake a worker nor start one.
+// onlyQueuesLocked reports whether a task that arrives now would neither wake a
+// worker nor start one.
 func (p *Pool) onlyQueuesLocked() bool {
 	if len(p.idle) > 0 && !p.cascading {
 		return false
@@ -109,8 +110,9 @@ func (q *Queue) offer(e entry) bool {
 	return ok
 }
 
-// offerJob is offer for a loose job. It also reports whether its context must be
-// watched. If helper is not nil, the tail must have been opened for that link.
+// offerJob is offer for a loose job. It also reports whether its context must
+// be watched. If helper is not nil, the tail must have been opened for that
+// link.
 func (q *Queue) offerJob(t Task, helper *link) (ok, watching bool) {
 	tail := &q.tail
 	tail.mu.Lock()
@@ -130,7 +132,8 @@ func (q *Queue) offerJob(t Task, helper *link) (ok, watching bool) {
 
 // grant and drain need the pool's lock.
 
-// grant opens the tail for n tasks, which may be those of the helper whose link is l.
+// grant opens the tail for n tasks, which may be those of the helper whose link
+// is l.
 func (q *Queue) grant(n int, l *link) {
 	tail, sweeps := &q.tail, l.sweepsLocked(q.pool)
 	tail.mu.Lock()
@@ -139,8 +142,8 @@ func (q *Queue) grant(n int, l *link) {
 	q.opened |= tailOpen
 }
 
-// drain counts in what has been added, and reports whether there was any. If there
-// was none, or closing is set, it closes the tail.
+// drain counts in what has been added, and reports whether there was any. If
+// there was none, or closing is set, it closes the tail.
 func (q *Queue) drain(closing bool) bool {
 	tail := &q.tail
 	tail.mu.Lock()
@@ -161,7 +164,8 @@ func (q *Queue) drain(closing bool) bool {
 	return n > 0
 }
 
-// unlockAndOpen is unlock for a direct lane's submitter, who may be about to bring more.
+// unlockAndOpen is unlock for a direct lane's submitter, who may be about to
+// bring more.
 func (l *lane) unlockAndOpen() {
 	l.markReadyLocked()
 	l.pool.balanceLocked()
@@ -171,14 +175,16 @@ func (l *lane) unlockAndOpen() {
 	l.pool.flushAndUnlock()
 }
 
-// onlySendsLocked reports whether the lane would send each task that arrives straight to
-// the queue. A helper that is given its tasks, unlike Map, never has more than its width.
+// onlySendsLocked reports whether the lane would send each task that arrives
+// straight to the queue. A helper that is given its tasks, unlike Map, never
+// has more than its width.
 func (l *lane) onlySendsLocked() bool {
 	return l.helper && l.busy && l.inner == nil && l.source == nil && l.backlog.len() == 0 &&
 		l.pool.queue.capacity == Unbounded
 }
 
-// sendQuickly sends a helper's new job without the pool's lock, if the tail allows that.
+// sendQuickly sends a helper's new job without the pool's lock, if the tail
+// allows that.
 func (b *batch) sendQuickly(j *job) bool {
 	p, l := b.settings.pool, &b.lane
 	if p == nil {
@@ -198,7 +204,8 @@ func (l *lane) sentLocked(n int) {
 	l.passed = min(l.passed, l.pending)
 }
 
-// closeFastPathsLocked closes the fast paths if the lane's tasks use one, which makes its counts exact.
+// closeFastPathsLocked closes the fast paths if the lane's tasks use one, which
+// makes its counts exact.
 func (l *lane) closeFastPathsLocked() {
 	if l.pool == nil {
 		return

@@ -6,11 +6,12 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A Task is a submitted function on its way to being run: what an [Executor], a
-// [RejectPolicy] and a [Store] handle. Whoever holds one owes it a call of Run
-// or Drop, or passes it on. Copies refer to the same task; the first Run or Drop
-// decides its end, and later ones do nothing. The zero Task does nothing, and
-// executors refuse it.
+// A Task is a submitted function that has yet to run. You need it only to write
+// an [Executor], a [RejectPolicy] or a [Store].
+//
+// Code that accepts a Task must call Run or Drop, or pass the Task on. Copies
+// refer to the same task, and only the first Run or Drop has an effect. The
+// zero Task does nothing, and executors reject it.
 type Task struct {
 	job   *job
 	run   *tiedContext // has the submitter's context once the job has let go of it; set before any user sees the Task
@@ -33,7 +34,8 @@ func (t Task) Context() context.Context {
 	return t.job.parent
 }
 
-// exposed returns t in the form in which users' code may have it. The caller holds its job.
+// exposed returns t in the form in which users' code may have it. The caller
+// holds its job.
 func (t Task) exposed() Task {
 	if t.run == nil {
 		t.run = t.job.context()
@@ -41,8 +43,8 @@ func (t Task) exposed() Task {
 	return t
 }
 
-// tiedTo returns the context that a loose task is tied to, or one that never ends. Only a
-// task that has been exposed can be cancelled while it is loose.
+// tiedTo returns the context that a loose task is tied to, or one that never
+// ends. Only a task that has been exposed can be canceled while it is loose.
 func (t Task) tiedTo() context.Context {
 	switch {
 	case !t.job.is(tied):
@@ -53,8 +55,8 @@ func (t Task) tiedTo() context.Context {
 	return t.job.parent
 }
 
-// Run runs the task on the calling goroutine, unless it has been cancelled. A
-// panic is recovered, fails the task and is reported.
+// Run runs the task on the calling goroutine, unless it has been canceled. If
+// the function panics, Run recovers, fails the task and reports the panic.
 func (t Task) Run() {
 	if t.job == nil {
 		return
@@ -64,8 +66,8 @@ func (t Task) Run() {
 	}
 }
 
-// Drop ends the task without running it. Its future fails with reason; a task
-// with no future reports reason to the error handler. A nil reason means
+// Drop ends the task without running it. Its future fails with reason. If it
+// has no future, reason goes to the error handler. A nil reason means
 // [ErrDiscarded].
 func (t Task) Drop(reason error) {
 	if t.job == nil {
@@ -80,7 +82,8 @@ func (t Task) Drop(reason error) {
 	t.dropFrom(nil, reason)
 }
 
-// dropFrom drops a task that no pool has, reporting to p's handler if p is not nil.
+// dropFrom drops a task that no pool has, reporting to p's handler if p is not
+// nil.
 func (t Task) dropFrom(p *Pool, reason error) {
 	if !t.moveTo(nil, claimed) {
 		t.catchUp()
@@ -90,14 +93,15 @@ func (t Task) dropFrom(p *Pool, reason error) {
 	t.job.settle(p)
 }
 
-// OnDone returns the same task, which also calls f once when it ends: with what
-// its function returned, or with why it did not run. Pass on the result, not t.
-// If that is refused, f is not called.
+// OnDone returns a copy of t that also calls f once when the task ends. f gets
+// the function's error, or the reason why the task did not run. Pass on the
+// copy, not t. If the copy is rejected, f is not called.
 //
-// The call comes after the task's place is freed and before its future is done,
-// latest added first, so a slow f delays the future. There is one exception: a task that
-// is cancelled while an executor of your own holds it has its future done at
-// once, and f is called when that executor runs or drops it.
+// f is called after the task has stopped counting toward its executor's limits,
+// and before its future is done, so a slow f delays the future. Functions that
+// were added later are called first. If the task is canceled while an executor
+// of your own holds it, its future is done at once, and f is called when that
+// executor runs or drops the task.
 //
 // OnDone panics with [ErrInvalid] if f is nil.
 func (t Task) OnDone(f func(error)) Task {
@@ -108,9 +112,10 @@ func (t Task) OnDone(f func(error)) Task {
 	return t
 }
 
-// catchUp is for whoever held t and finds its job already claimed. If the job
-// ended out of its holder's hands, catchUp tells the links that only the holder
-// knew of, and reports true.
+// catchUp is for code that held t, such as a user's executor, and finds that
+// its job has been claimed. If the job was canceled meanwhile, the canceler
+// could not see t's links, so nobody has told them. catchUp then tells them,
+// and reports true.
 func (t Task) catchUp() bool {
 	j := t.job
 	j.mu.Lock()
@@ -144,8 +149,8 @@ type plainTask struct {
 	since clock.Instant // when it was submitted; zero unless a hook may ask
 }
 
-// A detached is a task that has a job and no future, in one allocation with its context.
-// Once it is done, keeping that keeps nothing else of note.
+// A detached is a task that has a job and no future, in one allocation with its
+// context. Once it is done, keeping that keeps nothing else of note.
 type detached struct {
 	job job
 	run singleContext // only the taskContext within is used
@@ -160,7 +165,7 @@ func (d *detached) done()                          { d.fn = nil }
 func newDetached(plain plainTask) Task {
 	d := new(detached)
 	d.set(plain)
-	// The task is never cancelled, but job.run has this type.
+	// The task is never canceled, but job.run has this type.
 	run := d.run.init(valuesOf(plain.ctx), nil)
 	d.job.run.Store(run)
 	return Task{job: &d.job, run: run}

@@ -15,10 +15,12 @@ type tenancy struct {
 	weight int
 }
 
-// ContextWithTenant returns a context whose tasks belong to the given tenant in a queue
-// made by [NewFairQueue]. Without it a task belongs to the tenant "", with weight 1. If a
-// tenant's tasks differ in weight, that of the latest to be queued counts. Like any value of a
-// context, it passes on to subtasks.
+// ContextWithTenant returns a copy of ctx with a tenant, for a pool that has a
+// [NewFairQueue]. A tenant with twice the weight gets twice the time. Subtasks
+// inherit the tenant.
+//
+// The default is the tenant "", with weight 1. If a tenant's tasks have
+// different weights, the most recently queued task's weight applies.
 //
 // ContextWithTenant panics with [ErrInvalid] unless 1 ≤ weight ≤ 1,000,000.
 func ContextWithTenant(ctx context.Context, tenant string, weight int) context.Context {
@@ -40,8 +42,8 @@ func tenancyIn(ctx context.Context) tenancy {
 	return tenancy{weight: 1}
 }
 
-// tenants is the order of a fair queue. It also sorts the pool's line by tenant, so
-// that a tenant that has no room holds up no other.
+// tenants is the order of a fair queue. It also sorts the pool's line by
+// tenant, so that a tenant that has no room holds up no other.
 type tenants struct {
 	queue fair.Queue[job, *job]
 	load  *load // the pool's
@@ -102,7 +104,8 @@ func (o *tenants) leaveLine(j *job) {
 	}
 }
 
-// waitsBehindLineLocked reports whether j, which is not in the line, must not pass those that are.
+// waitsBehindLineLocked reports whether j, which is not in the line, must not
+// pass those that are.
 func (p *Pool) waitsBehindLineLocked(j *job) bool {
 	if p.tenants == nil || p.line.Len() == 0 {
 		return p.line.Len() > 0
@@ -110,11 +113,12 @@ func (p *Pool) waitsBehindLineLocked(j *job) bool {
 	return p.roomLocked() <= 0 || p.tenants.lines.Get(tenancyOf(j).name) != nil
 }
 
-// maxTenantTries is how many tenants in the line are tried at once. One that has no room has
-// tasks in the queue, so the others' turns come as those start.
+// maxTenantTries is how many tenants in the line are tried at once. One that
+// has no room has tasks in the queue, so the others' turns come as those start.
 const maxTenantTries = 8
 
-// admitTenantLocked is admitFromLineLocked for a fair queue, whose tenants take turns.
+// admitTenantLocked is admitFromLineLocked for a fair queue, whose tenants take
+// turns.
 func (p *Pool) admitTenantLocked() bool {
 	turns := &p.tenants.turns
 	for range maxTenantTries {

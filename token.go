@@ -9,16 +9,17 @@ import (
 )
 
 // A rate is of the moments at which functions are called, so a task spends its
-// token then. Were it spent at the send, a stalled pool would collect tasks at the
-// full rate, and start them all together.
+// token then. Were it spent at the send, a stalled pool would collect tasks at
+// the full rate, and start them all together.
 //
-// A direct lane sends a task when it expects to have a token for it, and the pool
-// reserves one as it gives the task to a runner. Until then the token is anybody's,
-// so a task that sits in a stalled queue keeps none from a task that is joined. A
-// task that finds none is set aside, with no worker, until the lane offers one.
+// A direct lane sends a task when it expects to have a token for it, and the
+// pool reserves one as it gives the task to a runner. Until then the token is
+// anybody's, so a task that sits in a stalled queue keeps none from a task that
+// is joined. A task that finds none is set aside, with no worker, until the
+// lane offers one.
 //
-// Any other lane cannot see its pool give out tasks, so it reserves at the send.
-// A joined task may take such a token, and the bucket then owes it.
+// Any other lane cannot see its pool give out tasks, so it reserves at the
+// send. A joined task may take such a token, and the bucket then owes it.
 
 // A token is a task's claim on its lane's rate, and that task's link to it.
 type token struct {
@@ -40,8 +41,8 @@ const (
 	gone                       // it has been spent or given back
 )
 
-// newTokenLocked links a token to t, which the lane is about to send. It returns
-// nil if the lane has no rate, or has spent the token already.
+// newTokenLocked links a token to t, which the lane is about to send. It
+// returns nil if the lane has no rate, or has spent the token already.
 func (l *lane) newTokenLocked(t *Task) *token {
 	if l.bucket == nil {
 		return nil
@@ -112,7 +113,8 @@ func (k *token) giveBackLocked() {
 	}
 }
 
-// tokensToReserve yields the tokens that j needs from lanes that are direct on p.
+// tokensToReserve yields the tokens that j needs from lanes that are direct on
+// p.
 func (p *Pool) tokensToReserve(j *job) iter.Seq[*token] {
 	return func(yield func(*token) bool) {
 		for l := j.links; l != nil && j.has(paced); l = l.next {
@@ -173,7 +175,8 @@ func (p *Pool) reserveTokensLocked(j *job) {
 }
 
 // untilTokensLocked returns how long it is until a task that is joined may find
-// its tokens, or zero if they are there. It passes the tasks that have been set aside.
+// its tokens, or zero if they are there. It passes the tasks that have been set
+// aside.
 func (p *Pool) untilTokensLocked(j *job) (wait time.Duration) {
 	for k := range p.tokensToReserve(j) {
 		if !k.isThereLocked() {

@@ -1,14 +1,17 @@
 package executor
 
-// A busy lane's tasks cannot be rejected, so a Keyed's total cannot turn them away.
-// Instead a lane that is direct on one of the keys sends only while the total has
-// room. Until then it stands in the key's line of blocked submitters, and after each
-// task goes to the back, so that it takes turns with them and with other such lanes.
+// A busy lane's tasks cannot be rejected, so a Keyed's total cannot turn them
+// away. Instead a lane that is direct on one of the keys sends only while the
+// total has room. Until then it stands in the key's line of blocked submitters,
+// and after each task goes to the back, so that it takes turns with them and
+// with other such lanes.
 
-// sharesTotalWith reports whether other is a lane of the Limiter or Keyed that s is direct on.
+// sharesTotalWith reports whether other is a lane of the Limiter or Keyed that
+// s is direct on.
 func (s *laneSpec) sharesTotalWith(other *lane) bool { return other.laneSpec == s.inner.spec() }
 
-// totalAllowsLocked reports whether the total further in, if any, lets the lane send a task.
+// totalAllowsLocked reports whether the total further in, if any, lets the lane
+// send a task.
 func (l *lane) totalAllowsLocked() bool {
 	if l.inner == nil || l.pool == nil {
 		return true
@@ -23,7 +26,8 @@ func (l *lane) totalAllowsLocked() bool {
 	return m.total == Unbounded || m.totalHasRoomLocked()
 }
 
-// keepTurnLocked has the lane stand in line for as long as only the total holds it back.
+// keepTurnLocked has the lane stand in line for as long as only the total holds
+// it back.
 func (l *lane) keepTurnLocked() {
 	if l.turn == nil && l.totalAllowsLocked() {
 		return

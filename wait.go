@@ -46,8 +46,9 @@ func (j *job) final() Status {
 // isDone reports whether the job is done. If so, its channel is closed.
 func (j *job) isDone() bool { return j.final() != StatusPending }
 
-// publishLocked makes the job done, and tells its observers. Somebody who sees the channel
-// closed and the job not yet done takes the lock next, and so waits for the rest.
+// publishLocked makes the job done, and tells its observers. Somebody who sees
+// the channel closed and the job not yet done takes the lock next, and so waits
+// for the rest.
 func (j *job) publishLocked(final *location) (callbacks []func()) {
 	o := j.observers.Load()
 	if o != nil {
@@ -71,7 +72,8 @@ func (j *job) publishLocked(final *location) (callbacks []func()) {
 	return callbacks
 }
 
-// closed stands for the channel of every job that was done before anybody asked for that.
+// closed stands for the channel of every job that was done before anybody asked
+// for that.
 var closed = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)
@@ -100,17 +102,19 @@ func (j *job) channelLocked() chan struct{} {
 	return o.done
 }
 
-// A waitChan is a channel that a pool keeps for whoever waits first for one of its jobs,
-// so that waiting allocates nothing. It is empty whenever it is back in home. One kept by
-// the package could be made outside a synctest bubble and then used inside one.
+// A waitChan is a channel that a pool keeps for whoever waits first for one of
+// its jobs, so that waiting allocates nothing. It is empty whenever it is back
+// in home. One kept by the package could be made outside a synctest bubble and
+// then used inside one.
 type waitChan struct {
 	wake chan struct{}
 	home *sync.Pool
 }
 
-// subscribe returns a channel that is ready once the job is done, and its waitChan, if it has
-// one, to release afterwards. The caller checks the job's context when quit is closed, so a job whose
-// context ends with quit needs no watch.
+// subscribe returns a channel that is ready once the job is done, and its
+// waitChan, if it has one, to release afterwards. The caller checks the job's
+// context when quit is closed, so a job whose context ends with quit needs no
+// watch.
 func (j *job) subscribe(quit <-chan struct{}) (chan struct{}, *waitChan) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -134,8 +138,8 @@ func (wc *waitChan) release() {
 	}
 }
 
-// await waits until the job is done or quit is closed, lets w help meanwhile, and reports
-// whether the job is done.
+// await waits until the job is done or quit is closed, lets w help meanwhile,
+// and reports whether the job is done.
 func (j *job) await(w *waiter, quit <-chan struct{}) bool {
 	if j.isDone() {
 		return true
@@ -159,8 +163,8 @@ func (j *job) await(w *waiter, quit <-chan struct{}) bool {
 	return j.isDone()
 }
 
-// A listener is called, under locks, when a job arrives at a location and when it is
-// done. It may be called more often than that.
+// A listener is called, under locks, when a job arrives at a location and when
+// it is done. It may be called more often than that.
 type listener struct {
 	call func(*job)
 	list list.Links[listener]
@@ -174,8 +178,9 @@ func (o *observers) tell(j *job) {
 	}
 }
 
-// listen adds l to the job's listeners, and calls it. A holder moves the job and then looks
-// for observers, and l is called after those are there, so no arrival is missed.
+// listen adds l to the job's listeners, and calls it. A holder moves the job
+// and then looks for observers, and l is called after those are there, so no
+// arrival is missed.
 func (j *job) listen(l *listener) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

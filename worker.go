@@ -7,8 +7,8 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// A worker runs a pool's tasks, one after another, until keep-alive, a resize or
-// shutdown retires it.
+// A worker runs a pool's tasks, one after another, until keep-alive, a resize
+// or shutdown retires it.
 type worker struct {
 	runner // its task, and the code that calls that task's function
 
@@ -111,8 +111,9 @@ func (w *worker) loop() {
 			case w.job.Load() == nil && len(p.hooks) == 0:
 				w.runStreak() // a fast path for what follows
 			default:
-				// perform calls the hooks, the function and the error handler, recovers a
-				// panic, and sets w.outcome and w.err. It skips a task whose context has ended.
+				// perform calls the hooks, the function and the error handler,
+				// recovers a panic, and sets w.outcome and w.err. It skips a
+				// task whose context has ended.
 				w.perform()
 				p.resetLabels()
 				if w.poll() { // a fast path, which does what stepFinish does
@@ -132,7 +133,8 @@ func (w *worker) loop() {
 	}
 }
 
-// resetLabels gives a worker the pool's profiler labels, in place of a submitter's or a task's.
+// resetLabels gives a worker the pool's profiler labels, in place of a
+// submitter's or a task's.
 func (p *Pool) resetLabels() { pprof.SetGoroutineLabels(p.labels) }
 
 // park waits until the worker has a task or has been retired.
@@ -153,12 +155,12 @@ func (w *worker) park() {
 	}
 }
 
-// finishAndUnlock ends the worker's task. One critical section moves the totals,
-// frees the place, moves lanes on, takes the next task and admits a blocked
-// submitter, so that nobody can see a state in between.
+// finishAndUnlock ends the worker's task. One critical section moves the
+// totals, frees the place, moves lanes on, takes the next task and admits a
+// blocked submitter, so that nobody can see a state in between.
 //
-// But if the task has callbacks, the worker is away until they have returned, and
-// takes its next task only then: see away.go.
+// But if the task has callbacks, the worker is away until they have returned,
+// and takes its next task only then: see away.go.
 func (w *worker) finishAndUnlock() {
 	p := w.pool
 	p.queue.closeHead()
@@ -177,7 +179,9 @@ func (w *worker) finishAndUnlock() {
 	p.unlock()
 }
 
-// staysLocked keeps a worker that has its state before those that have none, and may never.
+// staysLocked reports whether the worker may stay in the pool, which may be
+// over a lowered max. Workers whose init has not succeeded do not count against
+// one whose init has, since theirs may never succeed.
 func (w *worker) staysLocked() bool {
 	p := w.pool
 	workers := p.ctl.workers()
@@ -187,8 +191,8 @@ func (w *worker) staysLocked() bool {
 	return w.initErr == nil && workers <= p.max
 }
 
-// goOnAndUnlock has the worker take a task, become idle or retire. Then it settles
-// j, the worker's last task, unless that is nil.
+// goOnAndUnlock has the worker take a task, become idle or retire. Then it
+// settles j, the worker's last task, unless that is nil.
 func (w *worker) goOnAndUnlock(j *job) {
 	p := w.pool
 	if w.env == nil {
@@ -205,8 +209,9 @@ func (w *worker) goOnAndUnlock(j *job) {
 		w.step = stepExit
 		p.retireLocked(w)
 	}
-	// One task out and the next one in touches none of the invariants in dispatch.go, unless
-	// there is somebody to take the room, or a lane to move, or a timer to set.
+	// One task out and the next one in touches none of the invariants in
+	// dispatch.go, unless there is somebody to take the room, or a lane to
+	// move, or a timer to set.
 	switch tookNextFromFIFO := w.step == stepRun && p.isFIFO; {
 	case !tookNextFromFIFO, p.load != nil, p.line.Len()+len(p.ready) > 0:
 		p.balanceLocked()
@@ -227,9 +232,10 @@ func (w *worker) goOnAndUnlock(j *job) {
 	j.complete(p) // which is all that settle would do, and quicker
 }
 
-// finishLocked counts the runner's task and frees its place. It returns the job, if
-// there is one and its future is now to be made done. polls says that the runner will
-// take the next task, which it may then have been assigned already.
+// finishLocked counts the runner's task and frees its place. It returns the
+// job, if there is one and its future is now to be made done. polls says that
+// the runner will take the next task, which it may then have been assigned
+// already.
 func (p *Pool) finishLocked(r *runner, polls bool) *job {
 	j, err := r.job.Load(), r.err
 	r.plain, r.err = plainTask{}, nil
@@ -280,8 +286,8 @@ func (p *Pool) popLocked() entry {
 	return p.queue.pop()
 }
 
-// assignLocked gives r its next task, and claims its job. how is handed if r has
-// yet to wake, and otherwise started.
+// assignLocked gives r its next task, and claims its job. how is handed if r
+// has yet to wake, and otherwise started.
 func (p *Pool) assignLocked(r *runner, e entry, how event) {
 	j := e.job()
 	if j == nil {

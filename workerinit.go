@@ -9,29 +9,33 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// WithWorkerInit gives each worker state of its own, which tasks get from
-// [WorkerState]. init runs on the worker's goroutine before its first task, with
-// a context that ends when the pool stops. cleanup, unless nil, runs on the same
-// goroutine as that ends, and before the pool terminates. Both run again if a
-// task ends the goroutine with [runtime.Goexit].
+// WithWorkerInit gives each worker its own state, such as a connection, which
+// tasks get from [WorkerState].
 //
-// A worker that cannot start costs the pool only that worker. While its init is
-// slow, the task that it was started for can be canceled, and goes to any worker
-// that is free first. If init fails, panics or calls Goexit, the error handler is
-// told, the task waits for another worker, and init is tried again after a pause
-// of up to a second. Only if no worker's init has succeeded is the task dropped
-// with that error; a repeating task then loses one run.
+// Each worker calls init on its own goroutine, before its first task. init's
+// context is canceled when the pool stops. The worker calls cleanup, unless
+// that is nil, on the same goroutine as it exits, and the pool terminates only
+// after that. If a task calls [runtime.Goexit], the worker calls cleanup and
+// then init again.
 //
-// init and cleanup run under no lock and may call the pool. A panic in cleanup goes
-// to the error handler.
+// While init is slow, the task that the worker was started for can be canceled,
+// or run by another worker. If init fails, panics or calls Goexit, the error
+// handler is called, the task waits for another worker, and init is tried again
+// within a second. If no worker's init has succeeded, the task fails with
+// init's error instead, and a repeating task loses one run.
+//
+// init and cleanup may call the pool. A panic in cleanup goes to the error
+// handler.
 func WithWorkerInit(init func(context.Context) (state any, cleanup func(), err error)) Option {
 	return setNotNil("the worker init function", init != nil, func(c *config) { c.init = init })
 }
 
-// WorkerState returns the state that the function given to [WithWorkerInit] made
-// for the worker that is running the task whose context is ctx. It is nil
-// outside a task, without an init, and under [CallerRuns]. A subtask sees the
-// state of its own worker, or of the lender if it runs in place.
+// WorkerState returns the state that [WithWorkerInit] made for the current
+// worker. ctx must be the context of a running task. A subtask that runs on its
+// parent's goroutine, as in [Future.Join], gets the parent's state.
+//
+// WorkerState returns nil outside a task, in a pool without WithWorkerInit, and
+// for a task that [CallerRuns] runs.
 func WorkerState(ctx context.Context) any {
 	if ctx != nil {
 		if r := taskContextOf(ctx); r != nil {
@@ -200,11 +204,12 @@ func (w *worker) ready() {
 	w.afterFailureAndUnlock(hopeless)
 }
 
-// isHopelessLocked reports whether w, whose init has just failed, is to drop a task.
+// isHopelessLocked reports whether w, whose init has just failed, is to drop a
+// task.
 //
-// To be turned down is quicker than to connect, so in a cold pool the first to finish
-// is often the one that fails. It waits for the others that are trying then, but not
-// for later ones, of which there may be no end.
+// To be turned down is quicker than to connect, so in a cold pool the first to
+// finish is often the one that fails. It waits for the others that are trying
+// then, but not for later ones, of which there may be no end.
 func (w *worker) isHopelessLocked() bool {
 	p := w.pool
 	if p.hasHealthyWorkerLocked() {
@@ -216,8 +221,8 @@ func (w *worker) isHopelessLocked() bool {
 	return p.awaited == 0 || w.wave < p.wave-1
 }
 
-// afterFailureAndUnlock has a worker whose init has failed drop a task, try again,
-// become idle or retire.
+// afterFailureAndUnlock has a worker whose init has failed drop a task, try
+// again, become idle or retire.
 func (w *worker) afterFailureAndUnlock(hopeless bool) {
 	p := w.pool
 	if hopeless && p.next.Len() == 0 && p.queue.ready() {
@@ -237,8 +242,8 @@ func (w *worker) afterFailureAndUnlock(hopeless bool) {
 		w.reportLocked()
 		w.step = stepPark
 		p.parkLocked(w)
-		// It stays beside a healthy worker, or each task would start another in its
-		// place. So would a timer, if it is the last that can wait for one.
+		// It stays beside a healthy worker, or each task would start another in
+		// its place. So would a timer, if it is the last that can wait for one.
 		if !p.hasHealthyWorkerLocked() && !p.keepsTimersLocked() {
 			p.retireIdleLocked(slices.Index(p.idle, w))
 		}
@@ -246,7 +251,8 @@ func (w *worker) afterFailureAndUnlock(hopeless bool) {
 	p.unlock()
 }
 
-// reportLocked tells the handler of the last failure, once, unless ShutdownNow caused it.
+// reportLocked tells the handler of the last failure, once, unless ShutdownNow
+// caused it.
 func (w *worker) reportLocked() {
 	stopped := w.pool.ctl.state() == StateStopped && isOrderly(w.lastErr)
 	if w.unheard && !stopped {

@@ -4,14 +4,16 @@ import (
 	"time"
 )
 
-// A sender is the state of a lane that is behind a wrapper, which is any executor
-// that is not ours. A wrapper may wait, refuse, run the task itself, or pick any
-// pool for it. So the lane calls ExecuteTask under no lock and never on a worker's
-// time: from the submitter's goroutine, or from one of its own that lasts while
-// there is something to send. The lane's lock guards all of it.
+// A sender is the state of a lane that is behind a wrapper, which is any
+// executor that is not ours. A wrapper may wait, reject, run the task itself,
+// or pick any pool for it. So the lane calls ExecuteTask under no lock and
+// never on a worker's time: from the submitter's goroutine, or from one of its
+// own that lasts while there is something to send. The lane's lock guards all
+// of it.
 type sender struct {
-	// calls counts the calls with an owed task that has yet to start, and a goroutine
-	// that is about to make one. The next waits for it to be zero, which keeps the order.
+	// calls counts the calls with an owed task that has yet to start, and a
+	// goroutine that is about to make one. The next waits for it to be zero,
+	// which keeps the order.
 	calls     int
 	inline    int         // calls in which the wrapper is running the task itself
 	inTransit int         // tasks that have been sent and have got nowhere yet
@@ -54,7 +56,8 @@ func (l *lane) callForSubmitterLocked(t Task) error {
 	return err
 }
 
-// mayCallLocked reports whether a busy lane may send another task through its wrapper.
+// mayCallLocked reports whether a busy lane may send another task through its
+// wrapper.
 func (l *lane) mayCallLocked() bool {
 	s := l.sender
 	switch {
@@ -71,8 +74,8 @@ func (l *lane) mayCallLocked() bool {
 	return r.pending < r.pool.shareLocked(l)
 }
 
-// balanceWrappedLocked starts a goroutine if there is something to send, and keeps the
-// lane's pools from terminating for as long as it owes them tasks.
+// balanceWrappedLocked starts a goroutine if there is something to send, and
+// keeps the lane's pools from terminating for as long as it owes them tasks.
 func (l *lane) balanceWrappedLocked() {
 	s := l.sender
 	if l.hasNextLocked() && l.mayCallLocked() {
@@ -109,13 +112,14 @@ func (l *lane) sendAll() {
 func (l *lane) sendAllLocked() {
 	for l.hasNextLocked() && l.mayCallLocked() {
 		l.sender.countSends(1)
-		_ = l.callLocked(l.nextLocked(nil, nil), true) // a refusal ends the task
+		_ = l.callLocked(l.nextLocked(nil, nil), true) // a rejection ends the task
 	}
 }
 
-// callLocked gives a loose task a slot, and passes it to the wrapper with the lane
-// unlocked meanwhile. A refusal is returned, unless the lane has accepted the task.
-// If the wrapper does not return, the task is dropped and the lane is left unlocked.
+// callLocked gives a loose task a slot, and passes it to the wrapper with the
+// lane unlocked meanwhile. A rejection is returned, unless the lane has
+// accepted the task. If the wrapper does not return, the task is dropped and
+// the lane is left unlocked.
 func (l *lane) callLocked(t Task, accepted bool) error {
 	s, sent := l.sender, t
 	sub := &submission{lane: l, inCall: true, calling: l.busy, inTransit: true}
@@ -149,7 +153,7 @@ func (l *lane) callLocked(t Task, accepted bool) error {
 	}
 	switch {
 	case err == nil:
-	case accepted || t.job.at.Load() != nil: // in the second case it is too late to refuse it
+	case accepted || t.job.at.Load() != nil: // in the second case it is too late to reject it
 		sent.dropFrom(l.lastPool.Load(), err)
 		err = nil
 	default:
@@ -165,8 +169,9 @@ func (l *lane) callLocked(t Task, accepted bool) error {
 	return err
 }
 
-// putBack makes t, for which the wrapper had no room, the lane's next task again. It
-// returns refusal if t has ended meanwhile, and another if t is new and came too late.
+// putBack makes t, for which the wrapper had no room, the lane's next task
+// again. It returns rejection if t has ended meanwhile, and another if t is new
+// and came too late.
 func (sub *submission) putBack(t Task, refusal error, accepted bool) error {
 	l, s := sub.lane, sub.sender
 	l.mu.Lock()
@@ -226,7 +231,8 @@ func (sub *submission) landLocked() {
 	sub.route, sub.full = nil, false
 }
 
-// uncount clears a flag, and if it was set takes it off the count of such flags.
+// uncount clears a flag, and if it was set takes it off the count of such
+// flags.
 func uncount(flag *bool, count *int) {
 	if *flag {
 		*flag = false

@@ -36,12 +36,14 @@ func (b *batch[In, Out]) send() {
 	executor.Go(context.Background(), executor.ExecutorFunc(b.pass), b.run)
 }
 
-// hasEnded reports whether the input has been canceled, or its context has ended.
+// hasEnded reports whether the input has been canceled, or its context has
+// ended.
 func (in *input[In, Out]) hasEnded() bool {
 	return in.promise.Future().Status() != executor.StatusPending
 }
 
-// pass gives the batch's task to the executor. However that goes, finish is called once.
+// pass gives the batch's task to the executor. However that goes, finish is
+// called once.
 func (b *batch[In, Out]) pass(t executor.Task) error {
 	b.latest.Follow(t)
 	for _, in := range b.inputs {
@@ -110,8 +112,8 @@ func (b *batch[In, Out]) finishFrom(next int, err error) {
 
 // Errors is an error with which a batch's function fails only some of its
 // inputs. It has an element for each input, which is nil if that input has
-// succeeded. The function must still return a result for each input. It may wrap
-// the Errors.
+// succeeded. The function must still return a result for each input. It may
+// wrap the Errors.
 type Errors []error
 
 // Error says how many inputs failed, and gives the first error.

@@ -110,7 +110,7 @@ func TestABatchGoesWhenItIsFullLateOrFlushed(t *testing.T) {
 		time.Sleep(time.Second - 1)
 		futures = append(futures, submit(b, 2)...)
 		assert.Empty(t, r.ran())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, [][]int{{1, 2}}, r.ran())
 		futures = append(futures, submit(b, 3, 4, 5, 6)...)
 		b.Flush()

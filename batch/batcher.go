@@ -69,7 +69,8 @@ func invalid(format string, args ...any) error {
 // that error. To fail only some, return [Errors]. fn's context has no caller's
 // values, since it serves many callers, and is canceled if the pool stops.
 //
-// New panics with [executor.ErrInvalid] if e or fn is nil, size < 1 or wait < 0.
+// New panics with [executor.ErrInvalid] if e or fn is nil, size < 1 or wait <
+// 0.
 func New[In, Out any](e executor.Executor, size int, wait time.Duration, fn func(context.Context, []In) ([]Out, error)) *Batcher[In, Out] {
 	switch {
 	case e == nil, e == (*executor.ScheduledPool)(nil):
@@ -86,15 +87,15 @@ func New[In, Out any](e executor.Executor, size int, wait time.Duration, fn func
 
 // Submit adds in to the current batch, and returns the future of its result.
 //
-// If ctx ends or the future is canceled before fn starts, the input is left out
-// of its batch, and the future's status is [executor.StatusNotRun]. Once fn has
-// started, Cancel returns false and has no effect.
+// If ctx is done or the future is canceled before fn starts, the input is left
+// out of its batch, and the future's status is [executor.StatusNotRun]. Once fn
+// has started, Cancel returns false and has no effect.
 //
 // If the executor blocks, so does the call that fills a batch, and so do later
-// calls, each until its own ctx ends.
+// calls, each until its own ctx is done.
 //
-// A task that runs on the same pool as the batches must wait for the future with
-// [executor.Future.Join] and its own context, or it can deadlock the pool.
+// A task that runs on the same pool as the batches must wait for the future
+// with [executor.Future.Join] and its own context, or it can deadlock the pool.
 func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) *executor.Future[Out] {
 	promise := executor.NewPromise[Out](nil)
 	if err := b.submit(ctx, &input[In, Out]{value: in, promise: promise}); err != nil {
@@ -210,8 +211,8 @@ func (b *Batcher[In, Out]) Flush() {
 	}
 }
 
-// Close submits the current batch, and waits for all batches to finish. Calls of
-// Submit that are waiting behind a batch, and later calls, get
+// Close submits the current batch, and waits for all batches to finish. Calls
+// of Submit that are waiting behind a batch, and later calls, get
 // [executor.ErrShutdown]. Close may be called any number of times. It does not
 // return the batches' errors, which only the futures have.
 func (b *Batcher[In, Out]) Close() error {

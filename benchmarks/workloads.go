@@ -31,7 +31,7 @@ func workloads() []workload {
 		onPools("1 µs of work, 64 workers", 50_000, 1.05, shape{workers: 64}, tasks(1, work(time.Microsecond))),
 		onPools("10 ms sleeps, 20,000 workers, cold", 100_000, 1, shape{workers: 20_000}, tasks(1, sleep)),
 		futures, roundTrip,
-		onPools("64 clients, 8 workers, 5 cancellable futures", 96_000, 1.25, shape{workers: 8}, requests(64, 5, true)),
+		onPools("64 clients, 8 workers, 5 cancelable futures", 96_000, 1.25, shape{workers: 8}, requests(64, 5, true)),
 		onPools("empty tasks, bounded queue, blocking", 200_000, 1.5, shape{workers: 64, bounded: true}, tasks(1, nothing)),
 		onPools("empty tasks, no limit on workers", 200_000, 1, shape{}, tasks(1, nothing)),
 	}, slices.Concat(compositionWorkloads(), pipelineWorkloads(), jobWorkloads(), timerWorkloads())...)

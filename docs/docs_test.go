@@ -76,7 +76,7 @@ func TestEachProgramBuildsAndEachTestPasses(t *testing.T) {
 func TestEachExcerptIsFromAnExample(t *testing.T) {
 	words := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	var examples string
-	for _, text := range read(t, "../example*_test.go", "../inspect/example_test.go", "../contrib/*/example_test.go") {
+	for _, text := range read(t, "../example*_test.go", "../*/example_test.go", "../contrib/*/example_test.go") {
 		examples += words(text)
 	}
 	_, excerpts := blocks(t)
@@ -97,4 +97,30 @@ func TestEachLinkLeadsSomewhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+// goDoc returns the documentation of a package, by its folder.
+func goDoc(t *testing.T, folder string) string {
+	cmd := exec.Command("go", "doc", "-all", ".")
+	cmd.Dir = folder
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return string(out)
+}
+
+func TestUsersMeetNoneOfTheImplementationsWords(t *testing.T) {
+	texts := pages(t)
+	delete(texts, "architecture.md")
+	for _, folder := range []string{"..", "../batch", "../inspect"} {
+		texts["go doc in "+folder] = goDoc(t, folder)
+	}
+	private := regexp.MustCompile(`(?i)\b(lanes?|places?|slots?|doors?|owe[sd]?|lends?|lent|tied|refus\w+|cancell(ed|ing)|for ever)\b`)
+	for name, text := range texts {
+		text = strings.NewReplacer("outage/refuses", "", "`cancelled`", "").Replace(text) // a scenario's name, and River's state
+		assert.Empty(t, private.FindAllString(text, -1), name)
+	}
+}
+
+func TestThePackageCommentIsShort(t *testing.T) {
+	assert.Less(t, len(strings.Fields(strings.ReplaceAll(read(t, "../doc.go")["../doc.go"], "//", ""))), 300)
 }

@@ -47,8 +47,9 @@ func New() *Page {
 // Add shows a pool, under its name, until it terminates. A name that is not
 // valid UTF-8 is shown as [strconv.Quote] writes it.
 //
-// Add returns [executor.ErrInvalid] if the pool is nil, has no name, or has the
-// name of a pool that was added and has not terminated.
+// [executor.WithObserver] calls Add for you. Add returns [executor.ErrInvalid]
+// if the pool is nil, has no name, or has the name of a pool that was added and
+// has not terminated.
 func (p *Page) Add(pool *executor.Pool) error {
 	err := p.pools.Add(pool)
 	if err == nil {
@@ -153,6 +154,6 @@ func (p *Page) dump() dump {
 	return d
 }
 
-// covers reports whether a, which was read after the dump, lasted throughout it.
-// Otherwise the stack of its goroutine may be that of another task.
+// covers reports whether a, which was read after the dump, lasted throughout
+// it. Otherwise the stack of its goroutine may be that of another task.
 func (d dump) covers(a monitor.Activity) bool { return d.steps[a.Number] == a.Step }

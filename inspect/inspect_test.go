@@ -280,7 +280,7 @@ var gate chan struct{}
 func stalls() { <-gate }
 
 func TestAWorkerThatIsStuckOutsideATaskShowsItsStackAndWhatItIsIn(t *testing.T) {
-	hooks := func(h executor.Hooks) executor.Option { return executor.WithHooks(h) }
+	hooks := executor.WithHooks
 	for name, c := range map[string]struct {
 		in     string
 		option executor.Option

@@ -54,7 +54,8 @@ func (r *report) addRunning(members []member, dump string, now moment) {
 		m.group.Running++
 	}
 
-	// The first of every group comes before the second of any, so that a crowd cannot hide a lone task.
+	// The first of every group comes before the second of any, so that a crowd
+	// cannot hide a lone task.
 	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.rank, b.rank) })
 	r.Running = len(members)
 	for i, m := range members {

@@ -5,10 +5,12 @@ import (
 	"strings"
 )
 
-// maxDump is the most bytes of stacks that are taken. Tasks beyond them have no stack.
+// maxDump is the most bytes of stacks that are taken. Tasks beyond them have no
+// stack.
 const maxDump = 256 << 20
 
-// allStacks stops the world once, or again for each time that the stacks do not fit.
+// allStacks stops the world once, or again for each time that the stacks do not
+// fit.
 func allStacks() string {
 	for size := min(runtime.NumGoroutine()+32, maxDump>>11) << 11; ; size = min(4*size, maxDump) {
 		buf := make([]byte, size)
@@ -18,7 +20,8 @@ func allStacks() string {
 	}
 }
 
-// goroutineOf returns the ID from a stack that starts like "goroutine 7 [select]:".
+// goroutineOf returns the ID from a stack that starts like "goroutine 7
+// [select]:".
 func goroutineOf(stack string) string {
 	id, _, _ := strings.Cut(strings.TrimPrefix(stack, "goroutine "), " ")
 	return id
@@ -108,7 +111,8 @@ func isRecording(frame string) bool {
 		strings.HasPrefix(frame, module+"/internal/monitor.") || strings.HasPrefix(frame, module+"/internal/clock.")
 }
 
-// stateIn returns "select" for a header like "goroutine 7 [select, 5 minutes]:".
+// stateIn returns "select" for a header like "goroutine 7 [select, 5
+// minutes]:".
 func stateIn(header string) string {
 	_, state, _ := strings.Cut(header, "[")
 	state, _, _ = strings.Cut(state, " labels:")

@@ -106,7 +106,7 @@ type counter struct{ Name, Value, Meaning string }
 func (p *pool) Counters() []counter {
 	return []counter{
 		{"blocked", number(p.Blocked), "are waiting for room in the queue"},
-		{"in limits", number(p.Waiting), "are waiting in a Limiter, a key or a helper"},
+		{"in limits", number(p.Waiting), "are waiting in a Limiter, a key, or a fan-out call"},
 		{"on callers", number(p.OnCaller), "are running on a caller's goroutine"},
 		{"submitted", number(p.Submitted), "have been given to the pool"},
 		{"succeeded", number(p.Succeeded), "returned no error"},
@@ -138,8 +138,8 @@ var layout = template.Must(template.New("page").Funcs(template.FuncMap{
 
 func briefSeconds(s float64) string { return brief(time.Duration(s * float64(time.Second))) }
 
-// percent returns how much of a bar n fills. Where there is no limit, the bar is
-// as long as largest.
+// percent returns how much of a bar n fills. Where there is no limit, the bar
+// is as long as largest.
 func percent(n int, limit *int, largest int) int {
 	if limit != nil {
 		largest = *limit

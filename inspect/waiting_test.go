@@ -80,7 +80,8 @@ func TestAHelpersTasksHaveTheUsersFunctionsName(t *testing.T) {
 		go func() { _, _ = executor.InvokeAny(bg, p, fetch) }()
 		go func() { _, _ = executor.Map(bg, p, 2, []int{1, 2}, parse) }()
 		go func() {
-			for range executor.Stream(bg, p, 2, slices.Values([]int{1}), parse) {
+			for _, err := range executor.Stream(bg, p, 2, slices.Values([]int{1}), parse) {
+				assert.Error(t, err, "the pool is stopped first")
 			}
 		}()
 		executor.NewGroup(bg, key).Go(fails)

@@ -56,14 +56,14 @@ func newMetrics(meter metric.Meter) *metrics {
 		submitted: total("executor.tasks.submitted", "Tasks submitted, with each repetition."),
 		ended:     total("executor.tasks.ended", "Tasks that have ended, by outcome."),
 		panicked:  total("executor.tasks.panicked", "Failed tasks that panicked or called Goexit."),
-		callerRan: total("executor.tasks.caller_ran", "Tasks that ran on a caller's goroutine or in place."),
-		limited:   total("executor.tasks.limited", "Tasks that a Limiter or key on the pool refused."),
+		callerRan: total("executor.tasks.caller_ran", "Tasks that ran on a caller's goroutine."),
+		limited:   total("executor.tasks.limited", "Tasks that a Limiter or key on the pool rejected."),
 		waited:    duration("executor.task.wait", "Time from a task's submission, or due time, to its start."),
 		ran:       duration("executor.task.run", "Time that a task ran."),
 		pools:     roster.New("otelexecutor", roster.Forever, attributesOf),
 	}
-	// One callback serves all pools: the SDK would deadlock if a terminated pool's
-	// own callback unregistered itself.
+	// One callback serves all pools: the SDK would deadlock if a terminated
+	// pool's own callback unregistered itself.
 	_, err := meter.RegisterCallback(m.observe, all...)
 	handle(err)
 	return m
@@ -75,7 +75,8 @@ func handle(err error) {
 	}
 }
 
-// attributes returns those of the pool called name, which an added pool has ready.
+// attributes returns those of the pool called name, which an added pool has
+// ready.
 func (m *metrics) attributes(name string) metric.MeasurementOption {
 	if ready, ok := m.pools.Lookup(name); ok {
 		return ready

@@ -25,7 +25,8 @@ type tracer struct {
 	logger log.Logger // or log records, or both; may be nil
 }
 
-// newTracer asks for no global logger provider, since the Go API moved that when it became stable.
+// newTracer asks for no global logger provider, since the Go API moved that
+// when it became stable.
 func newTracer(c config) tracer {
 	tr := tracer{Tracer: c.tracers.Tracer(ScopeName, trace.WithInstrumentationVersion(Version()), trace.WithSchemaURL(semconv.SchemaURL)), events: true}
 	signal := os.Getenv("OTEL_SEMCONV_EXCEPTION_SIGNAL_OPT_IN")
@@ -120,7 +121,8 @@ func (tr tracer) fail(ctx context.Context, err error) {
 	}
 }
 
-// words are the values of error.type for the library's errors, the more particular first.
+// words are the values of error.type for the library's errors, the more
+// particular first.
 var words = []struct {
 	err  error
 	word string
@@ -134,7 +136,8 @@ var words = []struct {
 	{executor.ErrInvalid, "invalid"},
 }
 
-// wordFor returns the word for err, or "" if it is a user's own. One that wraps a context's is.
+// wordFor returns the word for err, or "" if it is a user's own. One that wraps
+// a context's is.
 func wordFor(err error) string {
 	for _, w := range words {
 		if errors.Is(err, w.err) {

@@ -22,8 +22,8 @@ var (
 	submitted = newDesc("executor_tasks_submitted_total", "Tasks submitted, with each repetition.")
 	ended     = newDesc("executor_tasks_ended_total", "Tasks that have ended, by outcome.", "outcome")
 	panicked  = newDesc("executor_tasks_panicked_total", "Failed tasks that panicked or called Goexit.")
-	callerRan = newDesc("executor_tasks_caller_ran_total", "Tasks that ran on a caller's goroutine or in place.")
-	limited   = newDesc("executor_tasks_limited_total", "Tasks that a Limiter or key on the pool refused.")
+	callerRan = newDesc("executor_tasks_caller_ran_total", "Tasks that ran on a caller's goroutine.")
+	limited   = newDesc("executor_tasks_limited_total", "Tasks that a Limiter or key on the pool rejected.")
 )
 
 func newDesc(name, help string, labels ...string) *prometheus.Desc {

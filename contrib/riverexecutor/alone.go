@@ -15,8 +15,8 @@ var process = gate{entered: map[*pass]bool{}}
 // until it ends. The gate is closed from its arrival to its end.
 //
 // There is one exception, without which a function that waits for another task
-// would wait until its time-out. A task that a running function has submitted or
-// attached to is awaited, and may start beside functions that are waiting.
+// would wait until its time-out. A task that a running function has submitted
+// or attached to is awaited, and may start beside functions that are waiting.
 type gate struct {
 	mu      sync.Mutex
 	entered map[*pass]bool
@@ -33,8 +33,8 @@ type pass struct {
 }
 
 // enter reports whether a task may start, after which the caller must call
-// leave. It waits, until ctx ends, only for the task that closes the gate or one
-// that is awaited. Any other can run elsewhere.
+// leave. It waits, until ctx ends, only for the task that closes the gate or
+// one that is awaited. Any other can run elsewhere.
 func (g *gate) enter(ctx context.Context, p *pass) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -131,8 +131,8 @@ func (g *gate) awaits(ctx context.Context, ids ...ID) {
 	g.wakeLocked()
 }
 
-// admits reports whether the gate is open. If it is not, admits returns the jobs
-// of the awaited tasks, which are the only ones worth claiming.
+// admits reports whether the gate is open. If it is not, admits returns the
+// jobs of the awaited tasks, which are the only ones worth claiming.
 func (g *gate) admits() (all bool, jobs []int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

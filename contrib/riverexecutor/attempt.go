@@ -233,8 +233,8 @@ func (a *attempt) waitedInVain(began time.Time) bool {
 	return waited && (gateClosed || a.serving.Err() != nil)
 }
 
-// isShutdownError reports whether the function failed because a pool or a client
-// that it uses has closed, in a process that is stopping.
+// isShutdownError reports whether the function failed because a pool or a
+// client that it uses has closed, in a process that is stopping.
 func (a *attempt) isShutdownError(err error) bool {
 	defer func() { _ = recover() }() // err may be a nil pointer, whose Unwrap panics
 	if !errors.Is(err, executor.ErrShutdown) && !errors.Is(err, executor.ErrStopped) && !errors.Is(err, ErrClosed) {

@@ -7,7 +7,8 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// cancel asks River to cancel a task, and reports whether that has kept it from ever starting. If the database is away, it asks again later.
+// cancel asks River to cancel a task, and reports whether that has kept it from
+// ever starting. If the database is away, it asks again later.
 func (w *watcher) cancel(id ID) (canceled bool) {
 	ctx, done, err := w.use(context.Background())
 	if err != nil {

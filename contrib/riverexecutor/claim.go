@@ -32,7 +32,8 @@ type source struct {
 
 func (s *source) columns() []any { return []any{&s.Queue, &s.State} }
 
-// A want asks for jobs of a source. A claim takes the first N of all the sources of one function.
+// A want asks for jobs of a source. A claim takes the first N of all the
+// sources of one function.
 type want struct {
 	source
 	N int `json:"n"`
@@ -88,7 +89,8 @@ func (w *worker) claimAll() {
 			err = forPolls.try(w.serving, poller.poll)
 		}
 		if err == nil && w.serving.Err() == nil {
-			// A claim that the drain cut short would leave its tasks with nobody.
+			// A claim that the drain cut short would leave its tasks with
+			// nobody.
 			err = forClaims.try(w.storing, func(ctx context.Context) error { return w.claimNext(ctx, round, pollNow) })
 		}
 		trouble.note(w.serving, err)
@@ -179,7 +181,8 @@ func (w *worker) wantsOfAll() (wants []want) {
 }
 
 // claim runs one of the statements that claim jobs, starts a goroutine for each
-// job, and counts them by function. If the answer is lost, the sweeper finds them.
+// job, and counts them by function. If the answer is lost, the sweeper finds
+// them.
 func (w *worker) claim(ctx context.Context, round int, statement string, wants []want, more ...any) (got map[string]int, err error) {
 	if len(wants) == 0 {
 		return nil, nil
@@ -225,5 +228,6 @@ func (w *worker) release(c *claim) {
 	w.claimNow.send()
 }
 
-// queueOf returns the function that has the jobs of one of River's queues, or nil.
+// queueOf returns the function that has the jobs of one of River's queues, or
+// nil.
 func (w *worker) queueOf(name string) *queue { return w.queues[functionOf(name)] }

@@ -61,51 +61,57 @@ const (
 )
 
 // statements is an engine's SQL. A list is passed as one JSON array. A "claim"
-// is the text of a job's attempted_by, which differs each time that it is claimed.
+// is the text of a job's attempted_by, which differs each time that it is
+// claimed.
 type statements struct {
 	// getSQL takes a job, and changedSQL a list of them. Both give the columns
-	// of a row. The second gives it for each job that is running, final or gone,
-	// with metadata only for those that are final. A suspended job counts as running.
+	// of a row. The second gives it for each job that is running, final or
+	// gone, with metadata only for those that are final. A suspended job counts
+	// as running.
 	getSQL, changedSQL string
 
-	// versionSQL, if the engine has one, gives a number that changes with each commit.
+	// versionSQL, if the engine has one, gives a number that changes with each
+	// commit.
 	versionSQL string
-	// readySQL takes a list of queues, undecodedKey and a list of states. It gives the sources
-	// that have a job to claim. Like the claims, it passes over a paused function.
+	// readySQL takes a list of queues, undecodedKey and a list of states. It
+	// gives the sources that have a job to claim. Like the claims, it passes
+	// over a paused function.
 	readySQL string
-	// claimSQL takes a list of wants, undecodedKey, the new attempted_by and the
-	// worker's name. It claims nothing unless the worker has a lease.
+	// claimSQL takes a list of wants, undecodedKey, the new attempted_by and
+	// the worker's name. It claims nothing unless the worker has a lease.
 	claimSQL string
-	// claimAmongSQL also takes a list of jobs, and claims only from those, in any
-	// state in which they wait.
+	// claimAmongSQL also takes a list of jobs, and claims only from those, in
+	// any state in which they wait.
 	claimAmongSQL string
 	// heldSQL takes a list of jobs. For each that is running, it gives the job,
 	// the claim, and whether the job has been asked to cancel.
 	heldSQL string
-	// changeSQL takes a list of changes. It gives the job, the claim and the new
-	// state for each that it made, or stateLocked for one that it had to skip.
+	// changeSQL takes a list of changes. It gives the job, the claim and the
+	// new state for each that it made, or stateLocked for one that it had to
+	// skip.
 	changeSQL string
 
-	// startSQL takes a newStep and its children's rows. It stores both and marks the
-	// parent, if the claim is current and the step is new.
+	// startSQL takes a newStep and its children's rows. It stores both and
+	// marks the parent, if the claim is current and the step is new.
 	startSQL []string
-	// fireSQL takes a firing and a row. It moves the schedule on, unless somebody else has, and
-	// then inserts the row, unless the last task was unfinished at that time.
+	// fireSQL takes a firing and a row. It moves the schedule on, unless
+	// somebody else has, and then inserts the row, unless the last task was
+	// unfinished at that time.
 	fireSQL []string
 
 	// renewSQL takes a worker's name and its lease in nanoseconds.
 	renewSQL string
 	// leasesSQL gives the columns of each lease.
 	leasesSQL string
-	// revokeSQL takes a worker's name and a time in milliseconds. It deletes the
-	// lease, unless that has been renewed since.
+	// revokeSQL takes a worker's name and a time in milliseconds. It deletes
+	// the lease, unless that has been renewed since.
 	revokeSQL string
-	// unleasedSQL takes a worker's name. It gives the columns of a runningJob for
-	// each task that is with that worker, or with one that has no lease.
+	// unleasedSQL takes a worker's name. It gives the columns of a runningJob
+	// for each task that is with that worker, or with one that has no lease.
 	unleasedSQL string
 
-	// cleanSQL takes the retention in seconds and a limit. Each statement deletes
-	// up to that many old rows, and gives a column for each.
+	// cleanSQL takes the retention in seconds and a limit. Each statement
+	// deletes up to that many old rows, and gives a column for each.
 	cleanSQL []string
 }
 
@@ -115,7 +121,8 @@ type riverClient interface {
 	JobCancel(context.Context, int64) (*rivertype.JobRow, error)
 }
 
-// riverConfig has the least cooldown, since that also suppresses the notification of an insert.
+// riverConfig has the least cooldown, since that also suppresses the
+// notification of an insert.
 func (c config) riverConfig() *river.Config {
 	return &river.Config{Logger: c.log, FetchCooldown: river.FetchCooldownMin}
 }
@@ -134,8 +141,8 @@ func (db *database) untilFree(ctx context.Context, f func() error) error {
 type conns interface {
 	// query runs a statement, and calls each for each of its rows.
 	query(ctx context.Context, each func(scanner) error, statement string, args ...any) error
-	// transact runs statements in one transaction, which a paused process does not
-	// hold open on PostgreSQL. Each gets all of args.
+	// transact runs statements in one transaction, which a paused process does
+	// not hold open on PostgreSQL. Each gets all of args.
 	transact(ctx context.Context, statements []string, args ...any) error
 	// rehearse runs a statement, and rolls it back.
 	rehearse(ctx context.Context, statement string, args ...any) error
@@ -159,7 +166,8 @@ func query[T any](ctx context.Context, db *database, on conns, columns func(*T) 
 	return all, nil
 }
 
-// exec runs a statement that gives no rows, or rows of one number, and counts those.
+// exec runs a statement that gives no rows, or rows of one number, and counts
+// those.
 func (db *database) exec(ctx context.Context, on conns, statement string, args ...any) (int, error) {
 	rows, err := query(ctx, db, on, number, statement, args...)
 	return len(rows), err
@@ -182,8 +190,8 @@ func asJSON[T any](v T) string {
 }
 
 // A patience is the time-out of statements that are run again and again. It is
-// short, so that a dead connection is soon given up. After a slow statement it is
-// longer for a minute, so that a large one gets through between small ones.
+// short, so that a dead connection is soon given up. After a slow statement it
+// is longer for a minute, so that a large one gets through between small ones.
 type patience struct {
 	raised time.Duration
 	until  time.Time

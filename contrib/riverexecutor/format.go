@@ -11,7 +11,8 @@ import (
 	"github.com/executor/executor"
 )
 
-// This file is the stored format, which docs/durable.md describes. Every later release must read it.
+// This file is the stored format, which docs/durable.md describes. Every later
+// release must read it.
 
 const (
 	version     = 2        // of the tasks that are submitted; those of version 1 are still served
@@ -20,8 +21,9 @@ const (
 	maxAttempts = 3
 )
 
-// A task is the arguments of a River job. What users write is bytes, which JSON has as base64, or
-// is hashed or quoted. PostgreSQL refuses a NUL in JSON, and with it every job in the same statement.
+// A task is the arguments of a River job. What users write is bytes, which JSON
+// has as base64, or is hashed or quoted. PostgreSQL refuses a NUL in JSON, and
+// with it every job in the same statement.
 type task struct {
 	Version  int           `json:"version"`
 	Timeout  time.Duration `json:"timeout_ns"`
@@ -31,19 +33,23 @@ type task struct {
 	Trace    []byte        `json:"trace,omitempty"` // a JSON object of the propagator's fields
 }
 
-// Kind is the same for every function. It tells tasks from other jobs in the table.
+// Kind is the same for every function. It tells tasks from other jobs in the
+// table.
 func (task) Kind() string { return "executor" }
 
-// maxWait is how long a claimed task may wait in an executor before it is given back.
+// maxWait is how long a claimed task may wait in an executor before it is given
+// back.
 func (t task) maxWait() time.Duration { return min(max(t.Timeout, 5*time.Second), time.Minute) }
 
-// deadline is how long after its claim a worker that has no lease counts as lost.
+// deadline is how long after its claim a worker that has no lease counts as
+// lost.
 func (t task) deadline() time.Duration { return t.maxWait() + t.Timeout + 5*time.Second }
 
 func hash(s string) string { return fmt.Sprintf("%.20x", sha256.Sum256([]byte(s))) }
 
-// queueOf returns the queue for a version, of the function whose name has that hash. A
-// worker serves only the versions that it knows, and so leaves others alone.
+// queueOf returns the queue for a version, of the function whose name has that
+// hash. A worker serves only the versions that it knows, and so leaves others
+// alone.
 func queueOf(version int, function string) string { return fmt.Sprintf("v%d_%s", version, function) }
 
 // queuesOf returns all of a function's queues that this program knows.
@@ -55,7 +61,8 @@ func functionOf(queue string) string {
 	return function
 }
 
-// metadata is our part of a job's metadata. A change adds the fields that are not zero.
+// metadata is our part of a job's metadata. A change adds the fields that are
+// not zero.
 type metadata struct {
 	Nonce  string   `json:"nonce,omitempty"`
 	Output *outcome `json:"output,omitempty"`
@@ -81,10 +88,12 @@ const (
 // names, which workers with no lease go by, have no slash.
 const workerPrefix = "executor/"
 
-// An ID identifies a task, to [Func.Attach] in any process. It is never used twice.
+// An ID identifies a task in every process, and is never reused. Pass it to
+// [Func.Attach].
 type ID string
 
-// newID adds a nonce to a job's number, which a database may use again after a rollback or a restore.
+// newID adds a nonce to a job's number, which a database may use again after a
+// rollback or a restore.
 func newID(job int64, nonce string) ID { return ID(strconv.FormatInt(job, 10) + "-" + nonce) }
 
 // job returns the job's number, or 0, which no job has.
@@ -116,7 +125,8 @@ const (
 	suspended = "suspended" // a step has returned ErrSuspended
 )
 
-// withMessage returns an outcome with the text of v. Package fmt survives a value whose methods panic.
+// withMessage returns an outcome with the text of v. Package fmt survives a
+// value whose methods panic.
 func withMessage(kind string, v any) outcome {
 	return outcome{Kind: kind, Message: clip([]byte(fmt.Sprint(v)))}
 }

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// A Func is a function that has a name by which other processes know it. It is a [Handler].
+// A Func is a named function whose tasks can run in any process. Make one with
+// [Define], and pass it to [Client.Serve] in the processes that should run it.
 type Func[In, Out any] struct {
 	definition
 	fn func(context.Context, In) (Out, error)
@@ -18,12 +19,13 @@ type definition struct {
 	err        error                                              // of an option
 }
 
-// A FuncOption is a setting for [Define]. A bad one makes each use of the function give [executor.ErrInvalid].
+// A FuncOption configures a function in [Define]. If one is invalid, every use
+// of the function returns [executor.ErrInvalid].
 type FuncOption func(*definition)
 
-// Timeout bounds one attempt, from the moment at which the function starts. It
-// is a minute by default, and at most a year. It is stored with each task, so
-// the submitter's setting counts.
+// Timeout limits each run of the function, counted from when it starts. The
+// default is a minute, and the maximum a year. The time-out is stored with each
+// task, so the submitter's setting applies.
 func Timeout(d time.Duration) FuncOption {
 	return func(f *definition) {
 		f.timeout = d
@@ -33,18 +35,21 @@ func Timeout(d time.Duration) FuncOption {
 	}
 }
 
-// Define names a function. The name may be any string, and must stay while there are tasks for it.
+// Define returns a Func for fn. name identifies the function to other
+// processes. It may be any string, and must not change while the function has
+// tasks.
 //
-// Inputs and results are stored as [encoding/json] writes them, and may be
-// 16 MiB. So only exported fields arrive, and text that may not be UTF-8 belongs
-// in a []byte. A number inside an interface value arrives as a float64, unless
-// it is an integer that this would round: that is a [encoding/json.Number].
+// Inputs and results are stored with [encoding/json], and may each be up to 16
+// MiB. So only exported fields are stored, and text that may not be UTF-8
+// belongs in a []byte. A number in an interface value is decoded as a float64,
+// or as an [encoding/json.Number] if it is an integer that a float64 would
+// round.
 //
-// A task whose input has a field that In lacks, or has with another type, waits
-// for a worker whose In fits. So keep a field that you no longer need until the
-// tasks that have it are gone.
+// If a task's input has a field that In lacks, or has with another type, the
+// task waits for a worker whose In fits. So before you remove a field, wait
+// until the tasks that have it are gone.
 //
-// fn may be nil in a process that only submits, which then need not link it.
+// fn may be nil in a process that only submits tasks.
 func Define[In, Out any](name string, fn func(context.Context, In) (Out, error), opts ...FuncOption) *Func[In, Out] {
 	f := &Func[In, Out]{definition{name: name, hash: hash(name), timeout: time.Minute}, fn}
 	for i, opt := range opts {
@@ -64,7 +69,8 @@ func (f *Func[In, Out]) check() error {
 	return f.err
 }
 
-// A Handler is a function that [Client.Serve] can run. [Define] and [Func.On] make one.
+// A Handler is a function that [Client.Serve] can run. [Define] and [Func.On]
+// make one.
 type Handler interface {
 	// servable returns the function's definition, or why it cannot be served.
 	servable() (definition, error)

@@ -9,14 +9,22 @@ import (
 	"github.com/executor/executor"
 )
 
-// A Future is the future of a stored task. [executor.StatusRunning] means that a worker has claimed it, or that it waits for its steps.
+// A Future is the future of a stored task. Its status is
+// [executor.StatusRunning] once a worker has claimed the task, and while the
+// task waits for its steps.
 //
-// Cancel cancels the task for everybody. If it is running, Cancel returns false, the function's context ends
-// within seconds, and the future fails with [context.Canceled]: then, or once a lost worker has been noticed. While the
-// database is away, the client keeps the request until it is back or Close is called. Stop does the same as Cancel, unless
-// this future has already seen a claim. Callbacks given to OnDone run on a goroutine that all of a client's futures share, or on the one that calls Close.
+// Cancel cancels the task for all processes. If the task is running, Cancel
+// returns false, and the function's context is canceled within seconds. The
+// future then fails with [context.Canceled], or if the worker has died, once
+// that is noticed. During an outage of the database, the client keeps the
+// request until the outage ends or Close is called. Stop is the same as Cancel,
+// unless this future has already seen the task running.
 //
-// A future that nobody holds costs nothing, unless its Done or OnDone has been called. Its task still runs.
+// Callbacks given to OnDone run on a goroutine that all of a client's futures
+// share, or on the goroutine that calls Close.
+//
+// A future may be discarded, and its task still runs. It then costs nothing,
+// unless its Done or OnDone has been called.
 type Future[T any] struct {
 	*executor.Future[T]
 	ID ID
@@ -24,8 +32,9 @@ type Future[T any] struct {
 	_ struct{} // rules out unkeyed literals, so that fields can be added
 }
 
-// Attach returns the future of a task that any process has submitted, for as long as that is kept. It gives
-// [ErrNotFound] if there is none, or the ID is malformed or another function's.
+// Attach returns the future of a task that any process has submitted. It
+// returns [ErrNotFound] if the task has been deleted, or if id is malformed or
+// belongs to another function.
 func (f *Func[In, Out]) Attach(ctx context.Context, c *Client, id ID) (*Future[Out], error) {
 	ctx, done, err := c.use(ctx)
 	if err != nil {

@@ -14,9 +14,9 @@ func (l *lease) columns() []any { return []any{&l.worker, (*int64)(&l.length), &
 
 // silences is one worker's view of how long the others have been silent.
 //
-// A worker cannot renew its lease while the database is away or locked, and when
-// that ends, whoever gets in first would find every other lease run out. So
-// silence counts only while the observer's own heartbeats have been on time.
+// A worker cannot renew its lease while the database is away or locked, and
+// when that ends, whoever gets in first would find every other lease run out.
+// So silence counts only while the observer's own heartbeats have been on time.
 type silences struct {
 	watchedSince map[string]int64 // by worker
 	lastBeat     int64

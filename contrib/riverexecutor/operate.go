@@ -8,10 +8,10 @@ import (
 	"strconv"
 )
 
-// Pause keeps the tasks of the function with that name from starting, in every
-// process, from a second after it returns until [Client.Resume]. It lasts over restarts, and
-// works before anybody has served the function. Running tasks go on, and tasks can still be
-// submitted. It may be repeated.
+// Pause keeps the named function's tasks from starting, in every process, until
+// [Client.Resume]. It takes effect within a second, lasts over restarts, and
+// works before the function has ever been served. Running tasks go on, and new
+// ones can be submitted. Pausing a paused function does nothing.
 func (c *Client) Pause(ctx context.Context, name string) error {
 	return c.execFor(ctx, "pausing a function", func() string { return c.db.pauseSQL }, hash(name), strconv.Quote(name))
 }
@@ -21,7 +21,8 @@ func (c *Client) Resume(ctx context.Context, name string) error {
 	return c.execFor(ctx, "resuming a function", func() string { return c.db.resumeSQL }, hash(name))
 }
 
-// execFor runs a statement for a caller. c may be nil, so statement is called only after the check.
+// execFor runs a statement for a caller. c may be nil, so statement is called
+// only after the check.
 func (c *Client) execFor(ctx context.Context, doing string, statement func() string, args ...any) error {
 	ctx, done, err := c.use(ctx)
 	if err != nil {
@@ -34,12 +35,12 @@ func (c *Client) execFor(ctx context.Context, doing string, statement func() str
 	return nil
 }
 
-// Resubmit submits a new task with the input, the time-out and the priority of one
-// that has ended without success, and returns its ID. The new task has no key, parent or steps,
-// and the old task's result stays as it is.
+// Resubmit runs a failed or canceled task again, as a new task, and returns the
+// new task's ID. The new task has the same input, time-out and priority, but no
+// key, parent or steps. The old task's result does not change.
 //
-// It returns [ErrNotFound] if there is no such task, and [executor.ErrInvalid] if
-// the task has succeeded or has not ended.
+// Resubmit returns [ErrNotFound] if there is no such task, and
+// [executor.ErrInvalid] if the task has succeeded or has not ended.
 func (c *Client) Resubmit(ctx context.Context, id ID) (ID, error) {
 	ctx, done, err := c.use(ctx)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// An Option is a setting for [Open].
+// An Option configures [Open].
 type Option func(*config) error
 
 type config struct {
@@ -51,8 +51,8 @@ func WithSchema(name string) Option {
 }
 
 // WithRetention sets how long a finished task is kept, with its result and its
-// key. The default is a week. Every process that serves removes the old tasks
-// of every function, so the shortest setting among them counts.
+// key. The default is a week. Every worker deletes the old tasks of all
+// functions, so the shortest setting among the workers applies.
 func WithRetention(d time.Duration) Option {
 	return func(c *config) error {
 		c.retention = d
@@ -63,10 +63,10 @@ func WithRetention(d time.Duration) Option {
 	}
 }
 
-// WithLease sets how long this client's calls of [Client.Serve] may be silent,
-// as when the process is killed or paused, before their tasks run elsewhere.
-// It is ten seconds by default, and must be at least one second. Time in which
-// the database is away does not count.
+// WithLease sets how long a worker may stop responding, as when its process is
+// killed or suspended, before its tasks run elsewhere. It applies to this
+// client's calls of [Client.Serve]. The default is ten seconds, and the minimum
+// one second. An outage of the database does not count.
 func WithLease(d time.Duration) Option {
 	return func(c *config) error {
 		c.lease = d
@@ -91,9 +91,9 @@ func WithDrain(d time.Duration) Option {
 	}
 }
 
-// WithLogger sets where the client reports trouble that it is working around,
-// such as a database that is away. The default, and nil, is [slog.Default], for
-// warnings and errors only.
+// WithLogger sets where the client logs problems that it is working around,
+// such as an outage of the database. The default, and nil, is [slog.Default],
+// for warnings and errors only.
 func WithLogger(log *slog.Logger) Option {
 	return func(c *config) error { c.log = log; return nil }
 }

@@ -18,8 +18,8 @@ type poller struct {
 
 const dueEvery = 500 * time.Millisecond
 
-// poll looks for available jobs, unless nothing has been committed since it last
-// did. Twice a second it also looks for jobs that have come due.
+// poll looks for available jobs, unless nothing has been committed since it
+// last did. Twice a second it also looks for jobs that have come due.
 func (p *poller) poll(ctx context.Context) error {
 	if time.Since(p.lookedForDue) >= dueEvery {
 		p.lookedForDue = time.Now()
@@ -37,8 +37,9 @@ func (p *poller) poll(ctx context.Context) error {
 	return p.findReady(ctx, rivertype.JobStateAvailable)
 }
 
-// findReady looks for jobs that are due in any of the states. It only reads, and
-// is one query however many functions there are, so an idle worker costs little.
+// findReady looks for jobs that are due in any of the states. It only reads,
+// and is one query however many functions there are, so an idle worker costs
+// little.
 func (w *worker) findReady(ctx context.Context, states ...rivertype.JobState) error {
 	var queues []string
 	for function := range w.queues {

@@ -50,7 +50,8 @@ func openPostgres(ctx context.Context, address string, c config) (*database, err
 	db.engine = engine{
 		connect: func() (conns, error) {
 			own := config.Copy()
-			// One is enough, but each that has gone silent counts for 15 seconds more.
+			// One is enough, but each that has gone silent counts for 15
+			// seconds more.
 			own.MinConns, own.MinIdleConns, own.MaxConns = 0, 0, 16
 			own.MaxConnIdleTime, own.HealthCheckPeriod = 5*time.Second, 5*time.Second
 			pool, err := pgxpool.NewWithConfig(context.Background(), own)
@@ -70,7 +71,8 @@ func openPostgres(ctx context.Context, address string, c config) (*database, err
 	return db, nil
 }
 
-// migratePostgres holds the lock that River's migrations lack, on a connection whose end releases it.
+// migratePostgres holds the lock that River's migrations lack, on a connection
+// whose end releases it.
 func migratePostgres(ctx context.Context, conn *pgx.Conn, driver *riverpgxv5.Driver, c config) error {
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtextextended($1, 0))`, "riverexecutor "+c.schema); err != nil {
 		return err

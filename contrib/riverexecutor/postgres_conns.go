@@ -12,9 +12,10 @@ import (
 // planning goes before each statement, in its transaction, and so changes no
 // session that a pooler shares.
 //
-// To plan a statement costs as much as to run it, so each is planned once. But a
-// plan made while the table was small would read all of it, for as long as the
-// plan was kept. So the planner is left no choice but to look rows up by index.
+// To plan a statement costs as much as to run it, so each is planned once. But
+// a plan made while the table was small would read all of it, for as long as
+// the plan was kept. So the planner is left no choice but to look rows up by
+// index.
 const planning = `SELECT
 	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),

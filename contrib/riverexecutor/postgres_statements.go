@@ -57,8 +57,9 @@ const postgresTriggers = `
 
 // postgresStatements returns the SQL that is PostgreSQL's own.
 //
-// Each is one statement, so a worker that is paused holds no lock. No claim or change
-// waits for a locked row, so a user's open transaction holds up no other task.
+// Each is one statement, so a worker that is paused holds no lock. No claim or
+// change waits for a locked row, so a user's open transaction holds up no other
+// task.
 func postgresStatements(d dialect) statements {
 	in := d.fill
 	claim := func(condition string) string {
@@ -87,7 +88,8 @@ func postgresStatements(d dialect) statements {
 			LEFT JOIN LATERAL (SELECT ` + stateForFutures + ` AS state, finalized_at, metadata FROM JOBS WHERE id = wanted::bigint OFFSET 0) AS job ON true
 			WHERE state IS NULL OR state IN ('pending', 'running', 'completed', 'cancelled', 'discarded')`),
 
-		// With the priority fixed, the index passes over no job that is not yet due.
+		// With the priority fixed, the index passes over no job that is not yet
+		// due.
 		readySQL: in(`
 			SELECT DISTINCT source.queue, source.state::text
 			FROM (SELECT queue, state::JOB_STATE FROM json_array_elements_text($1::json) AS queue, json_array_elements_text($3::json) AS state) AS source,
@@ -104,8 +106,9 @@ func postgresStatements(d dialect) statements {
 		heldSQL: in(`
 			SELECT job.* FROM json_array_elements_text($1::json) AS held,
 			LATERAL (SELECT id, CLAIM, CANCELED FROM JOBS WHERE id = held::bigint AND state::text = 'running' OFFSET 0) AS job`),
-		// A worker of the executor waits while an attempt is counted, so a batch of
-		// counts alone does not wait for the disk. A server's crash may lose a count.
+		// A worker of the executor waits while an attempt is counted, so a
+		// batch of counts alone does not wait for the disk. A server's crash
+		// may lose a count.
 		changeSQL: in(`
 			WITH change AS MATERIALIZED (
 				SELECT c.*, (SELECT true FROM JOBS WHERE id = job FOR UPDATE SKIP LOCKED) AS free

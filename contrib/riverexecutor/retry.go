@@ -9,17 +9,20 @@ import (
 	"github.com/executor/executor"
 )
 
-// Retry has a task run again after an error or a time-out. Without it, those are final.
+// Retry has a task run again after an error or a time-out. Without it, those
+// are final.
 //
-// again is given the number of the attempt, counted from 1, and the function's own error, or
-// for a time-out one that matches [context.DeadlineExceeded]. It returns how long to wait,
-// and whether to go on; [executor.Backoff] makes one. It is called in the worker, so the worker's
-// setting counts. Between attempts the task holds nothing, and the count survives restarts.
+// again is given the number of the attempt, counted from 1, and the function's
+// own error, or for a time-out one that matches [context.DeadlineExceeded]. It
+// returns how long to wait, and whether to go on; [executor.Backoff] makes one.
+// It is called in the worker, so the worker's setting counts. Between attempts
+// the task holds nothing, and the count survives restarts.
 //
-// again is not called after a panic, a cancel, a suspension, a result that cannot be stored, or
-// a run that a drain or a crash has interrupted. If it panics, the task fails with
-// an [*executor.PanicError]. A task that is retried finds its steps as they ended, so a child
-// that may fail needs a Retry of its own.
+// again is not called after a panic, a cancel, a suspension, a result that
+// cannot be stored, or a run that a drain or a crash has interrupted. If it
+// panics, the task fails with an [*executor.PanicError]. A task that is retried
+// finds its steps as they ended, so a child that may fail needs a Retry of its
+// own.
 func Retry(again func(attempt int, err error) (time.Duration, bool)) FuncOption {
 	return func(f *definition) {
 		f.again = again
@@ -29,7 +32,8 @@ func Retry(again func(attempt int, err error) (time.Duration, bool)) FuncOption 
 	}
 }
 
-// retryOrFail returns the change for an attempt that has ended with o, for which again is to get err.
+// retryOrFail returns the change for an attempt that has ended with o, for
+// which again is to get err.
 func (a *attempt) retryOrFail(o outcome, err error) change {
 	again := a.queueOf(a.queueName).again
 	if again == nil {

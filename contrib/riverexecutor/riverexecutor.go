@@ -1,24 +1,27 @@
-// Package riverexecutor runs typed functions in other processes, durably, and
-// gives their callers futures. The tasks are [River] jobs, in SQLite or
+// Package riverexecutor runs typed functions durably, in any process, and gives
+// their callers futures. It stores tasks as [River] jobs, in SQLite or
 // PostgreSQL.
 //
 //	var resize = riverexecutor.Define("resize", func(ctx context.Context, photo string) (int, error) { ... })
 //
 //	client, err := riverexecutor.Open(ctx, "tasks.db")
-//	go client.Serve(ctx, pool, 8, resize)      // in each worker process
+//	go client.Serve(ctx, pool, 8, resize)       // in each worker process
 //	f, err := resize.Submit(ctx, client, photo) // in any process
 //	size, err := f.Get(ctx)
 //
-// A committed task runs at least once, whichever process dies, so a function
-// must be safe to run again. A task fails only through its own fault: if a
-// deploy or a crash interrupts it, it runs again. A result, once anybody has
-// seen it, never changes.
+// Once Submit has returned, the task runs at least once, whichever process
+// dies. If a deploy or a crash interrupts it, it runs again, so a function must
+// be safe to repeat. Once a task has a result, that result never changes.
 //
-// A task can wait for other tasks, or for a time, without holding a worker: see
-// [Func.Call]. [Retry] runs a task again after an error, and [Func.On] submits one
-// at each time of a calendar. [Client.Stats] and [Client.Pause] are for operators.
+//   - To wait for other tasks, or for a time, without holding a worker:
+//     [Func.Call], [Func.Map] and [Sleep]
+//   - To run a task again after an error: [Retry]
+//   - To submit a task on a schedule: [Func.On]
+//   - To find a task again after a restart: [Key] or [Func.Attach]
+//   - To see and control the backlog: [Client.Stats], [Client.Tasks],
+//     [Client.Pause] and [Client.Resubmit]
 //
-// A task carries its submitter's trace, by way of OpenTelemetry's global
+// A task carries its submitter's trace, through OpenTelemetry's global
 // propagator. If that propagates baggage, the baggage is stored with the task.
 //
 // [River]: https://riverqueue.com
@@ -33,7 +36,8 @@ import (
 	"time"
 )
 
-// A Client is an open database of tasks. Its methods may be called from any goroutine.
+// A Client is a connection to a database of tasks. It is safe for concurrent
+// use.
 type Client struct {
 	config
 	db      *database
@@ -46,11 +50,11 @@ type Client struct {
 }
 
 // Open opens a database, and creates or migrates its tables. Any number of
-// processes may do so at once. ctx bounds only the opening.
+// processes may do so at once. ctx applies only to the call of Open.
 //
-// database is a postgres:// or postgresql:// URL, or else the path of a SQLite
-// file, which only processes on one machine can share. A file that Open creates
-// can be read and written by its owner alone.
+// database is a postgres:// or postgresql:// URL, or the path of a SQLite file.
+// Only processes on one machine can share such a file. If Open creates the
+// file, only its owner can read and write it.
 func Open(ctx context.Context, database string, opts ...Option) (*Client, error) {
 	if ctx == nil {
 		return nil, errNilContext
@@ -78,13 +82,15 @@ func Open(ctx context.Context, database string, opts ...Option) (*Client, error)
 
 var notAPath = regexp.MustCompile(`(?i)://|:[^/\\]*@|^\W*postgres(ql)?:|\b(password|host|dbname)\s*=`)
 
-// Close first has each call of [Client.Serve] drain, and waits for that. The
-// functions that are running can use the client meanwhile. Then Close rejects
-// further calls with [ErrClosed], ends the futures that are waiting with that
-// error, and closes the database. The futures' tasks are left alone.
+// Close stops each call of [Client.Serve] gracefully, waits for those calls to
+// return, and closes the database. Running functions can use the client until
+// then.
 //
-// Close takes at most ten seconds longer than the drain (see [WithDrain]), even
-// if the database does not answer. It may be called any number of times.
+// Afterwards, calls return [ErrClosed], and futures that are still waiting fail
+// with it. Their tasks are not canceled.
+//
+// Close takes at most ten seconds longer than the time set by [WithDrain], even
+// if the database does not answer. It may be called more than once.
 func (c *Client) Close() error {
 	if c == nil || c.db == nil {
 		return errNoClient

@@ -76,7 +76,8 @@ func (db *database) changed(ctx context.Context, jobs []int64) ([]row, error) {
 	return query(ctx, db, db.reads, (*row).columns, db.changedSQL, asJSON(jobs))
 }
 
-// find returns the row of a task, or ErrNotFound. function is the hash of its name, or empty for any.
+// find returns the row of a task, or ErrNotFound. function is the hash of its
+// name, or empty for any.
 func (db *database) find(ctx context.Context, function string, id ID) (row, error) {
 	r, err := db.get(ctx, id.job())
 	switch stored := functionOf(r.queue); {

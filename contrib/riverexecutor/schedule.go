@@ -11,20 +11,23 @@ import (
 	"github.com/executor/executor"
 )
 
-// On returns a handler that serves f, and submits one task with the input in at each
-// time of c, however many processes serve it. [Client.Serve] takes it beside f or without it.
+// On returns a handler that serves f, and submits one task with the input in at
+// each time of c, however many processes serve it. [Client.Serve] takes it
+// beside f or without it.
 //
-// A time that passes while the last task is unfinished is skipped. Times that passed while
-// nobody served the schedule are made up by one task. A new schedule counts from when it was
-// first served, and after that c is asked for the time that follows the last one due. c
-// gets local time, by the database's clock.
+// A time that passes while the last task is unfinished is skipped. Times that
+// passed while nobody served the schedule are made up by one task. A new
+// schedule counts from when it was first served, and after that c is asked for
+// the time that follows the last one due. c gets local time, by the database's
+// clock.
 //
-// A schedule is known by its function and its input, and c is not stored. So a changed
-// calendar counts at once, and a schedule that nobody serves submits nothing. If c runs out,
-// f is still served.
+// A schedule is known by its function and its input, and c is not stored. So a
+// changed calendar counts at once, and a schedule that nobody serves submits
+// nothing. If c runs out, f is still served.
 //
-// Serve returns [executor.ErrInvalid] if c is nil, if in cannot be encoded, or if f has two
-// schedules with one input. If c does not advance, or panics, Serve drains and returns why.
+// Serve returns [executor.ErrInvalid] if c is nil, if in cannot be encoded, or
+// if f has two schedules with one input. If c does not advance, or panics,
+// Serve drains and returns why.
 func (f *Func[In, Out]) On(c executor.Calendar, in In) Handler {
 	s := &schedule{Handler: f, calendar: c}
 	jobs, err := f.jobs(context.Background(), []In{in})
@@ -91,8 +94,9 @@ func (w *worker) follow(s *schedule) {
 	fault = nil
 }
 
-// fireIfDue submits a task if a time has come, and returns how long to wait before the next look. That
-// is a minute at most, in case a clock is set or a process with another calendar moves the schedule on.
+// fireIfDue submits a task if a time has come, and returns how long to wait
+// before the next look. That is a minute at most, in case a clock is set or a
+// process with another calendar moves the schedule on.
 func (w *worker) fireIfDue(ctx context.Context, s *schedule) (time.Duration, error) {
 	type times struct{ last, now int64 }
 	stored, err := query(ctx, w.db, w.db.reads, func(t *times) []any { return []any{&t.last, &t.now} }, w.db.scheduleSQL, s.key)
@@ -118,11 +122,13 @@ func (w *worker) fireIfDue(ctx context.Context, s *schedule) (time.Duration, err
 	return min(next.Sub(now)+time.Millisecond, time.Minute), nil
 }
 
-// maxSkipped is how many past times a calendar is asked for, before the count starts afresh from now.
+// maxSkipped is how many past times a calendar is asked for, before the count
+// starts afresh from now.
 const maxSkipped = 10_000
 
-// latestTime returns the latest of c's times after last that is not after now, or else
-// last. It also returns the time that follows, if it has asked for that.
+// latestTime returns the latest of c's times after last that is not after now,
+// or else last. It also returns the time that follows, if it has asked for
+// that.
 func latestTime(c executor.Calendar, last, now time.Time) (due, next time.Time, err error) {
 	due = last
 	for range maxSkipped {

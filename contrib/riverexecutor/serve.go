@@ -11,28 +11,30 @@ import (
 	"github.com/executor/executor"
 )
 
-// Serve runs up to n tasks of each function at once, on e, so that e's limits,
-// hooks and metrics apply. An n above 10,000 counts as that. It takes no other
-// function's tasks. The functions' contexts have ctx's values, and do not end
-// with it.
+// Serve runs the tasks of fns on e, at most n of each function at once, until
+// ctx is done. e's limits, hooks and metrics apply to them. An n above 10,000
+// counts as 10,000. Some process must serve each function, including those that
+// other functions call as steps. The functions' contexts have the values of
+// ctx, but are not canceled with it.
 //
-// When ctx ends, Serve drains and returns nil. Tasks that have not started go
-// back at once, for any worker to run. Running functions may go on for the time
-// that [WithDrain] sets. Then their contexts are canceled, and each task goes
-// back unless its function succeeds within a second.
+// When ctx is done, Serve drains and returns nil. It gives up the tasks that
+// have not started, for any worker to run, and lets running functions go on for
+// the time set by [WithDrain]. It then cancels their contexts, and gives up
+// each task whose function does not succeed within a second.
 //
-// Serve also drains after [Client.Close], and returns [ErrClosed]; and when e
-// rejects a task with [executor.ErrShutdown], and returns that error. It
-// outlasts a database that goes away. It fails only if the database is away at
-// the start, or at the end of a drain that has results to store.
+// Serve also drains after [Client.Close], and returns [ErrClosed]. If e is shut
+// down, Serve drains and returns [executor.ErrShutdown]. It survives an outage
+// of the database, unless that is at the start, or at the end of a drain that
+// has results to store.
 //
-// A task also goes back if e rejects or drops it, if e has not started it within
-// its time-out (but at least five seconds and at most a minute), or if
-// [executor.Pool.ShutdownNow] interrupts its function. Going back uses none of a
-// task's three attempts.
+// Serve also gives up a task if e rejects or drops it, if
+// [executor.Pool.ShutdownNow] interrupts it, or if e does not start it within
+// its time-out (but at least five seconds, and at most a minute). Giving up a
+// task does not count as an attempt.
 //
-// A time-out or a cancel is recorded at once. A function that ignores it still
-// counts among the n until it returns, though Serve's end does not wait for it.
+// A time-out or a cancellation is recorded at once. A function that ignores its
+// context still counts toward n until it returns, but Serve does not wait for
+// it.
 func (c *Client) Serve(ctx context.Context, e executor.Executor, n int, fns ...Handler) error {
 	if err := c.check(ctx); err != nil {
 		return err

@@ -25,7 +25,8 @@ func openSQLite(ctx context.Context, path string, c config) (*database, error) {
 	if err != nil {
 		return nil, fmt.Errorf("riverexecutor: opening %q: %w", path, err)
 	}
-	// There is one writer at a time in any case. Reads have a connection of their own, so as not to wait for it.
+	// There is one writer at a time in any case. Reads have a connection of
+	// their own, so as not to wait for it.
 	reads, writes := newSQLiteConn(connector), newSQLiteConn(connector)
 	db := &database{
 		statements: sqliteStatements, sharedStatements: sqliteDialect.sharedStatements(), reads: reads, writes: writes,
@@ -57,9 +58,9 @@ func sqliteConnector(path string) (driver.Connector, error) {
 		return nil, err
 	}
 	// A deferred transaction that turns to writing fails at once if another has
-	// written, whatever the busy time-out. That time-out is short, and untilFree
-	// does the waiting: SQLite's own wait ignores the context, and tries so seldom
-	// that busy writers could keep a heartbeat out.
+	// written, whatever the busy time-out. That time-out is short, and
+	// untilFree does the waiting: SQLite's own wait ignores the context, and
+	// tries so seldom that busy writers could keep a heartbeat out.
 	uri := url.URL{
 		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
 		RawQuery: "_txlock=immediate&_pragma=busy_timeout(8)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)",
@@ -67,8 +68,9 @@ func sqliteConnector(path string) (driver.Connector, error) {
 	return sqlite.NewConnector(uri.String())
 }
 
-// creating is held by createPrivate. Closing a file releases every lock that the
-// process has on it, so SQLite must not open one that is still being created.
+// creating is held by createPrivate. Closing a file releases every lock that
+// the process has on it, so SQLite must not open one that is still being
+// created.
 var creating sync.Mutex
 
 // createPrivate creates a missing file for its owner alone. SQLite gives the

@@ -6,7 +6,8 @@ import (
 	"database/sql/driver"
 )
 
-// sqliteConn is one connection to SQLite, which is opened when it is first used.
+// sqliteConn is one connection to SQLite, which is opened when it is first
+// used.
 type sqliteConn struct{ db *sql.DB }
 
 func newSQLiteConn(c driver.Connector) sqliteConn {

@@ -43,8 +43,8 @@ const sqliteTriggers = `
 		INSERT INTO EVENTS (job, ended, counts) VALUES (OLD.id, true, changes() > 0);
 	END;`
 
-// claimInSQLite claims, for each function, the first jobs that are due and meet a
-// condition. A LIMIT cannot refer to want, so the largest is used for all.
+// claimInSQLite claims, for each function, the first jobs that are due and meet
+// a condition. A LIMIT cannot refer to want, so the largest is used for all.
 func claimInSQLite(condition string) string {
 	return inSQLite(`
 		UPDATE river_job SET state = 'running', attempted_at = NOW, attempted_by = jsonb(?3)
@@ -78,7 +78,8 @@ var sqliteStatements = statements{
 
 	versionSQL: `PRAGMA data_version`, // which counts other connections' commits, and reads makes none
 
-	// With the priority fixed, the index passes over no job that is not yet due.
+	// With the priority fixed, the index passes over no job that is not yet
+	// due.
 	readySQL: inSQLite(`
 		SELECT q.value, s.value FROM json_each(?3) AS s CROSS JOIN json_each(?1) AS q
 		WHERE (SELECT true FROM river_job WHERE state = s.value) AND (

@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// stalls notices when the process has not run for a while, as when it is stopped
-// or its machine is frozen. A function that times out meanwhile is not at fault.
+// stalls notices when the process has not run for a while, as when it is
+// stopped or its machine is frozen. A function that times out meanwhile is not
+// at fault.
 type stalls struct {
 	mu         sync.Mutex
 	awake      time.Time // when the process was last seen to run

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// A dialect lets one text of SQL serve both engines. It replaces each word in capitals that
-// is not SQL's own: the tables below, and those that its engine gives to newDialect.
+// A dialect lets one text of SQL serve both engines. It replaces each word in
+// capitals that is not SQL's own: the tables below, and those that its engine
+// gives to newDialect.
 //
 //	x AMONG[query]AMONG     x is one of the query's rows, and is looked up by index
 //	MS_OF[t]MS_OF           a time in milliseconds since 1970; TIME_OF is the reverse
@@ -15,7 +16,8 @@ import (
 //	PLAIN_STATE             that column, where its index is not to be used
 type dialect struct {
 	fill func(string) string
-	// lockEvents keeps two transactions from settling at once. It is empty if any two that write take turns.
+	// lockEvents keeps two transactions from settling at once. It is empty if
+	// any two that write take turns.
 	lockEvents string
 }
 
@@ -31,8 +33,9 @@ func newDialect(schema, lockEvents string, words ...string) dialect {
 
 // tables are ours. docs/durable.md describes them.
 //
-// Each engine adds triggers. When a child or a parent ends, whoever ends it, they copy a child's
-// result to CHILDREN and add an event, as they also do when a parent is suspended. See settle.go.
+// Each engine adds triggers. When a child or a parent ends, whoever ends it,
+// they copy a child's result to CHILDREN and add an event, as they also do when
+// a parent is suspended. See settle.go.
 const tables = `
 	CREATE TABLE IF NOT EXISTS LEASES (worker text PRIMARY KEY, lease_ns bigint NOT NULL, renewed_ms bigint NOT NULL);
 	CREATE TABLE IF NOT EXISTS STEPS (
@@ -50,12 +53,14 @@ func isPaused(queue string) string {
 	return `coalesce((SELECT true FROM PAUSES WHERE hash = substr(` + queue + `, 4)), false)`
 }
 
-// wasFreeAt is the condition that a schedule's last job, if there is one, had ended at a time in nanoseconds.
+// wasFreeAt is the condition that a schedule's last job, if there is one, had
+// ended at a time in nanoseconds.
 func wasFreeAt(job, ns string) string {
 	return `coalesce((SELECT coalesce(MS_OF[finalized_at]MS_OF <= ` + ns + ` / 1000000, false) FROM JOBS WHERE id = ` + job + `), true)`
 }
 
-// stateForFutures is a job's state, but pending for any that has been suspended.
+// stateForFutures is a job's state, but pending for any that has been
+// suspended.
 const stateForFutures = `CASE WHEN finalized_at IS NULL AND metadata ->> 'waits_for' = '` + forSteps + `' THEN 'pending' ELSE PLAIN_STATE END`
 
 // standingOf is the standing of a job.
@@ -67,29 +72,33 @@ const standingOf = `CASE
 	WHEN scheduled_at > NOW OR PLAIN_STATE = 'scheduled' AND metadata ->> 'waits_for' = '` + forDecoder + `' THEN '` + isDelayed + `'
 	ELSE '` + isWaiting + `' END`
 
-// sharedStatements is the SQL that is the same for both engines, but for their dialects.
+// sharedStatements is the SQL that is the same for both engines, but for their
+// dialects.
 type sharedStatements struct {
-	// stepsSQL takes a parent, and gives the columns of a storedStep for each of its steps.
+	// stepsSQL takes a parent, and gives the columns of a storedStep for each
+	// of its steps.
 	stepsSQL string
-	// resultsSQL takes a list of steps that have ended. It gives the columns of a child for
-	// each of their children, or for the one whose failure ended its step.
+	// resultsSQL takes a list of steps that have ended. It gives the columns of
+	// a child for each of their children, or for the one whose failure ended
+	// its step.
 	resultsSQL string
 	// eventsSQL takes a limit, and gives the oldest events.
 	eventsSQL string
 	// settleSQL takes a list of events: see settle.
 	settleSQL []string
 
-	// addScheduleSQL and scheduleSQL take a key. The second gives the last time due, and the
-	// present, in nanoseconds.
+	// addScheduleSQL and scheduleSQL take a key. The second gives the last time
+	// due, and the present, in nanoseconds.
 	addScheduleSQL, scheduleSQL string
 
-	// pauseSQL takes the hash of a function's name, and the name quoted. resumeSQL
-	// takes the hash. pausesSQL gives both for each pause.
+	// pauseSQL takes the hash of a function's name, and the name quoted.
+	// resumeSQL takes the hash. pausesSQL gives both for each pause.
 	pauseSQL, resumeSQL, pausesSQL string
 	// countSQL gives the columns of each count.
 	countSQL string
-	// listSQL takes a function's two queues, two standings, a job and a limit. It gives the
-	// columns of a listedJob for each such job that is older, newest first.
+	// listSQL takes a function's two queues, two standings, a job and a limit.
+	// It gives the columns of a listedJob for each such job that is older,
+	// newest first.
 	listSQL string
 	// argsSQL takes a job, and gives its arguments and its priority.
 	argsSQL string
@@ -98,10 +107,12 @@ type sharedStatements struct {
 func (d dialect) sharedStatements() sharedStatements {
 	const (
 		events = `SELECT job FROM EVENTS WHERE id AMONG[NUMBERS_1]AMONG`
-		// The children whose ends are to be counted, and the jobs that have ended.
+		// The children whose ends are to be counted, and the jobs that have
+		// ended.
 		ends = `WITH counted AS MATERIALIZED (SELECT step, ordinal, state FROM CHILDREN WHERE job AMONG[` + events + ` AND counts]AMONG),
 			orphaned AS MATERIALIZED (SELECT step FROM STEPS WHERE parent AMONG[` + events + ` AND ended]AMONG) `
-		// A suspended parent that the events concern, and that waits at most for the time in wakes.
+		// A suspended parent that the events concern, and that waits at most
+		// for the time in wakes.
 		hasNoChildLeft = `PLAIN_STATE = 'pending' AND (SELECT count(*) FROM STEPS WHERE parent = id AND remaining > 0 AND failed IS NULL) = 0
 			AND id AMONG[` + events + ` UNION ALL SELECT parent FROM STEPS WHERE step AMONG[SELECT step FROM counted]AMONG]AMONG`
 		wakes = `coalesce((SELECT max(wake_ms) FROM STEPS WHERE parent = id), 0)`
@@ -111,7 +122,8 @@ func (d dialect) sharedStatements() sharedStatements {
 				remaining = remaining - (SELECT count(*) FROM counted WHERE counted.step = STEPS.step),
 				failed = coalesce(failed, (SELECT min(ordinal) FROM counted WHERE counted.step = STEPS.step AND state <> 'completed'))
 			WHERE step AMONG[SELECT step FROM counted]AMONG`,
-		// This is how River cancels: a running job is only marked, for its worker to see.
+		// This is how River cancels: a running job is only marked, for its
+		// worker to see.
 		ends + `UPDATE JOBS SET
 				state = CASE WHEN PLAIN_STATE = 'running' THEN state ELSE 'cancelled' END,
 				finalized_at = CASE WHEN PLAIN_STATE <> 'running' THEN NOW END,

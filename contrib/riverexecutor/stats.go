@@ -36,8 +36,9 @@ type TaskInfo struct {
 	Parent ID // empty unless a step made it
 	Status executor.Status
 
-	// Attempts counts the runs that have ended with a result or an error. A suspended
-	// run does not count, nor does one whose worker was lost or stopped.
+	// Attempts counts the runs that have ended with a result or an error. A
+	// suspended run does not count, nor does one whose worker was lost or
+	// stopped.
 	Attempts int
 
 	Submitted, Finished time.Time // Finished is zero until it has ended
@@ -65,8 +66,8 @@ func (c *count) columns() []any {
 	return []any{&c.queue, &c.quotedName, &c.standing, &c.n, &c.oldestMS}
 }
 
-// Stats returns the counts of each function that has tasks or is paused, sorted by name. It
-// reads every task that is kept, so call it every few seconds at most.
+// Stats returns the counts of each function that has tasks or is paused, sorted
+// by name. It reads every stored task, so call it at most every few seconds.
 func (c *Client) Stats(ctx context.Context) ([]FuncStats, error) {
 	ctx, done, err := c.use(ctx)
 	if err != nil {
@@ -120,7 +121,8 @@ var standingsOf = map[executor.Status][2]string{
 	executor.StatusFailed:    {hasFailed},
 }
 
-// A listedJob is a job's row, without the value of its result, and its times in milliseconds.
+// A listedJob is a job's row, without the value of its result, and its times in
+// milliseconds.
 type listedJob struct {
 	row
 	created, finalized int64
@@ -130,13 +132,14 @@ func (j *listedJob) columns() []any {
 	return []any{&j.job, &j.state, &j.metadata, &j.created, &j.finalized}
 }
 
-// Tasks yields the tasks of the function with that name that have a status, newest first. It
-// reads them in pages, so a task whose status changes meanwhile may be left out. After an
-// error it yields nothing more.
+// Tasks yields the tasks of the function with that name that have a status,
+// newest first. It reads them in pages, so a task whose status changes
+// meanwhile may be left out. After an error it yields nothing more.
 //
-// In the terms of [FuncStats], [executor.StatusPending] is Waiting and Delayed, and
-// [executor.StatusRunning] is Running and Suspended. [executor.StatusFailed] is any end but
-// success, so [executor.StatusNotRun] gives [executor.ErrInvalid].
+// In the terms of [FuncStats], [executor.StatusPending] is Waiting and Delayed,
+// and [executor.StatusRunning] is Running and Suspended.
+// [executor.StatusFailed] is any end but success, so [executor.StatusNotRun]
+// gives [executor.ErrInvalid].
 func (c *Client) Tasks(ctx context.Context, name string, status executor.Status) iter.Seq2[TaskInfo, error] {
 	return func(yield func(TaskInfo, error) bool) {
 		for before, more := int64(math.MaxInt64), true; more; {
@@ -158,7 +161,8 @@ func (c *Client) Tasks(ctx context.Context, name string, status executor.Status)
 
 const pageSize = 200
 
-// page does not keep the client in use while the caller's loop runs, which may call Close.
+// page does not keep the client in use while the caller's loop runs, which may
+// call Close.
 func (c *Client) page(ctx context.Context, name string, status executor.Status, before int64) ([]listedJob, error) {
 	ctx, done, err := c.use(ctx)
 	if err != nil {

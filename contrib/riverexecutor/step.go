@@ -7,27 +7,32 @@ import (
 )
 
 // Call runs f on in as a step of the served function whose context is ctx, and
-// returns f's result. That function, the parent, holds no worker while it waits.
+// returns f's result. That function, the parent, holds no worker while it
+// waits.
 //
 // The parent runs more than once. The first call of a step submits a task, the
-// child, and returns [ErrSuspended], which the parent should return. When the child
-// has ended, the parent runs again from its top, and the same call returns the
-// child's result or error. So the code between steps must be safe to repeat.
+// child, and returns [ErrSuspended], which the parent should return. When the
+// child has ended, the parent runs again from its top, and the same call
+// returns the child's result or error. So the code between steps must be safe
+// to repeat.
 //
-// Once a step has returned ErrSuspended, the run is suspended, whatever the parent
-// does next. It may start more steps, from any of its goroutines. They run side by
-// side, and the parent runs again when all have ended. A suspended run uses no
-// attempt. A step that cannot reach the database also suspends the run.
+// Once a step has returned ErrSuspended, the run is suspended, whatever the
+// parent does next. It may start more steps, from any of its goroutines. They
+// run side by side, and the parent runs again when all have ended. A suspended
+// run uses no attempt. A step that cannot reach the database also suspends the
+// run.
 //
 // step names the step within its parent. The child is submitted once, whichever
 // process dies, and the first input counts. The parent's end cancels it.
 //
 // Call returns [executor.ErrInvalid]:
 //   - outside a served function;
-//   - if step has been used in this run, or earlier for another function or number of inputs;
+//   - if step has been used in this run, or earlier for another function or
+//     number of inputs;
 //   - if the input cannot be encoded;
-//   - if the step was started after an ErrSuspended, and its input now differs. The
-//     first input was then probably made from the zero result of a suspended step.
+//   - if the step was started after an ErrSuspended, and its input now differs.
+//     The first input was then probably made from the zero result of a
+//     suspended step.
 func (f *Func[In, Out]) Call(ctx context.Context, step string, in In) (out Out, err error) {
 	results, err := f.Map(ctx, step, []In{in})
 	if err != nil {
@@ -36,8 +41,8 @@ func (f *Func[In, Out]) Call(ctx context.Context, step string, in In) (out Out, 
 	return results[0], nil
 }
 
-// Map is [Func.Call] for many inputs, which may be 256 MiB together. It submits a
-// child for each, all or none, and returns their results in the order of in.
+// Map is [Func.Call] for many inputs, which may be 256 MiB together. It submits
+// a child for each, all or none, and returns their results in the order of in.
 //
 // When a child fails for good, the rest are canceled, and Map returns that
 // child's error without waiting for them to stop.
@@ -59,9 +64,9 @@ func (f *Func[In, Out]) Map(ctx context.Context, step string, in []In) ([]Out, e
 	return out, nil
 }
 
-// Sleep is a step that ends after d, on the database's clock: see [Func.Call]. It
-// returns [ErrSuspended] until then, and nil afterwards. With no time to sleep, it
-// returns nil at once.
+// Sleep is a step that ends after d, on the database's clock: see [Func.Call].
+// It returns [ErrSuspended] until then, and nil afterwards. With no time to
+// sleep, it returns nil at once.
 func Sleep(ctx context.Context, step string, d time.Duration) error {
 	_, err := takeStep(ctx, step, plan{sleep: max(d, 0), jobs: func() ([]submission, error) { return nil, nil }})
 	return err
@@ -86,8 +91,8 @@ func (p plan) digest(jobs []submission) string {
 
 var errNoParent = invalid("a step needs the context of a served function that is running")
 
-// takeStep returns the children of a step that has ended, or else the one that failed. It
-// starts a step that is new.
+// takeStep returns the children of a step that has ended, or else the one that
+// failed. It starts a step that is new.
 func takeStep(ctx context.Context, name string, p plan) ([]row, error) {
 	if ctx == nil {
 		return nil, errNilContext
@@ -133,8 +138,8 @@ type newStep struct {
 	SleepMS int64  `json:"sleep_ms"`
 }
 
-// startStep stores a step and its children, and suspends the run. isGuess says that
-// the input may have been made from the result of a suspended step.
+// startStep stores a step and its children, and suspends the run. isGuess says
+// that the input may have been made from the result of a suspended step.
 func (a *attempt) startStep(key string, p plan, isGuess bool) error {
 	jobs, err := p.jobs()
 	if err != nil {
@@ -151,7 +156,8 @@ func (a *attempt) startStep(key string, p plan, isGuess bool) error {
 		step.Input = p.digest(jobs)
 	}
 	return a.steps.suspend(func() error {
-		// The function's time-out does not cut this short, or a large step might never start.
+		// The function's time-out does not cut this short, or a large step
+		// might never start.
 		ctx, cancel := context.WithTimeout(a.storing, maxPatience)
 		defer cancel()
 		err := a.db.transact(ctx, a.db.startSQL, asJSON(step), asRows(jobs...))

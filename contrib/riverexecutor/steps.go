@@ -43,8 +43,9 @@ type child struct {
 
 func (c *child) columns() []any { return []any{&c.step, &c.ordinal, &c.job, &c.state, &c.metadata} }
 
-// loadSteps reads the task's steps, and reports whether it could. That is done before the
-// function starts, so it takes none of the function's time, and no step fails with the database.
+// loadSteps reads the task's steps, and reports whether it could. That is done
+// before the function starts, so it takes none of the function's time, and no
+// step fails with the database.
 func (a *attempt) loadSteps() bool {
 	if !a.HasSteps {
 		return true
@@ -89,7 +90,8 @@ func (s *steps) open(running context.Context) {
 	s.running = running
 }
 
-// close allows no more steps, and reports whether the run is suspended. It may be repeated.
+// close allows no more steps, and reports whether the run is suspended. It may
+// be repeated.
 func (s *steps) close() (suspended bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,8 +102,8 @@ func (s *steps) close() (suspended bool) {
 // any reports whether the task has steps.
 func (s *steps) any() bool { return s.close() || len(s.stored) > 0 }
 
-// use notes a call of a step. It returns the step, or nil if that is new, and whether an
-// earlier call has returned ErrSuspended.
+// use notes a call of a step. It returns the step, or nil if that is new, and
+// whether an earlier call has returned ErrSuspended.
 func (s *steps) use(key, name string) (_ *storedStep, afterSuspension bool, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,8 +119,9 @@ func (s *steps) use(key, name string) (_ *storedStep, afterSuspension bool, _ er
 	return s.stored[key], s.returned, nil
 }
 
-// suspend suspends the run, and returns ErrSuspended once start has returned or the function's
-// context has ended. After one start has failed, it tries no other.
+// suspend suspends the run, and returns ErrSuspended once start has returned or
+// the function's context has ended. After one start has failed, it tries no
+// other.
 func (s *steps) suspend(start func() error) error {
 	s.mu.Lock()
 	running := s.running
@@ -148,7 +151,8 @@ func (s *steps) suspend(start func() error) error {
 	return ErrSuspended
 }
 
-// suspend returns the change for a run that is suspended, once its steps have been stored.
+// suspend returns the change for a run that is suspended, once its steps have
+// been stored.
 func (a *attempt) suspend() change {
 	select {
 	case <-whenDone(&a.steps.starts).Done():

@@ -13,7 +13,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 )
 
-// A SubmitOption is a setting for one task.
+// A SubmitOption configures one task.
 type SubmitOption func(*submission) error
 
 type submission struct {
@@ -23,8 +23,9 @@ type submission struct {
 	opts     river.InsertOpts
 }
 
-// Key makes all submissions of one function with that key one task, for as long as it is kept, however it
-// ends. The first one's input counts. So a submission whose fate is unknown can be made again.
+// Key makes a submission safe to repeat. All submissions of one function with
+// the same key return the same task, for as long as that task is kept, even if
+// it has failed. The first submission's input applies.
 //
 // An empty key gives [executor.ErrInvalid].
 func Key(key string) SubmitOption {
@@ -38,7 +39,8 @@ func Key(key string) SubmitOption {
 	}
 }
 
-// At keeps a task from starting before t. Workers look for such tasks twice a second.
+// At keeps a task from starting before t. Workers look for such tasks twice a
+// second.
 func At(t time.Time) SubmitOption {
 	return func(s *submission) error {
 		if t.UTC().Year() > 9999 {
@@ -52,8 +54,9 @@ func At(t time.Time) SubmitOption {
 	}
 }
 
-// Priority orders the waiting tasks of one function. It is from 1, the default,
-// to 4, and a lower number starts first. Any other gives [executor.ErrInvalid].
+// Priority orders the waiting tasks of one function. Tasks with priority 1, the
+// default, start first, and those with 4 last. Any other number gives
+// [executor.ErrInvalid].
 func Priority(p int) SubmitOption {
 	return func(s *submission) error {
 		if p < 1 || p > 4 {
@@ -64,10 +67,12 @@ func Priority(p int) SubmitOption {
 	}
 }
 
-// Submit stores a task, and returns once that is committed. ctx bounds only the insert. If that is cut short, by
-// ctx or the network, the task may have been committed all the same: see [Key].
+// Submit stores a task, and returns its future once the task is committed.
+// Canceling ctx afterwards does not cancel the task.
 //
-// An input that cannot be encoded, or is too large, gives [executor.ErrInvalid].
+// If ctx or the network interrupts Submit, the task may have been committed
+// even so. Use [Key] to make Submit safe to repeat. If the input cannot be
+// encoded, or is too large, Submit returns [executor.ErrInvalid].
 func (f *Func[In, Out]) Submit(ctx context.Context, c *Client, in In, opts ...SubmitOption) (*Future[Out], error) {
 	futures, err := f.submit(ctx, c, []In{in}, opts)
 	if err != nil {
@@ -76,8 +81,9 @@ func (f *Func[In, Out]) Submit(ctx context.Context, c *Client, in In, opts ...Su
 	return futures[0], nil
 }
 
-// SubmitAll is Submit for many inputs in one transaction: all are committed, or none. It returns their futures in
-// order. Together the inputs may be 256 MiB.
+// SubmitAll submits a task for each input in one transaction, so that all are
+// committed or none. It returns their futures in order. The inputs may total
+// 256 MiB.
 func (f *Func[In, Out]) SubmitAll(ctx context.Context, c *Client, in []In) ([]*Future[Out], error) {
 	return f.submit(ctx, c, in, nil)
 }
@@ -114,8 +120,10 @@ func (f *Func[In, Out]) submit(ctx context.Context, c *Client, in []In, opts []S
 	return futures, nil
 }
 
-// SubmitTx stores a task in tx, a transaction on the client's PostgreSQL database, so that the task exists only if that
-// commits. [Func.Attach] then gives its future. With SQLite it gives [executor.ErrInvalid].
+// SubmitTx stores a task in tx, a transaction on the client's PostgreSQL
+// database, so that the task exists only if tx commits. After the commit,
+// [Func.Attach] returns its future. With SQLite, SubmitTx returns
+// [executor.ErrInvalid].
 func (f *Func[In, Out]) SubmitTx(ctx context.Context, c *Client, tx pgx.Tx, in In, opts ...SubmitOption) (ID, error) {
 	ctx, done, err := c.use(ctx)
 	if err != nil {
@@ -177,7 +185,8 @@ func (f *Func[In, Out]) jobs(ctx context.Context, in []In, opts ...SubmitOption)
 	return jobs, nil
 }
 
-// newSubmission returns a submission of t in today's format, with the trace of ctx. It has no nonce yet.
+// newSubmission returns a submission of t in today's format, with the trace of
+// ctx. It has no nonce yet.
 func newSubmission(ctx context.Context, function string, t task) submission {
 	t.Version, t.Trace = version, traceOf(ctx)
 	return submission{function: function, task: t, opts: river.InsertOpts{Queue: queueOf(version, function), MaxAttempts: maxAttempts}}
@@ -188,7 +197,8 @@ func (s submission) params() river.InsertManyParams {
 	return river.InsertManyParams{Args: s.task, InsertOpts: &s.opts}
 }
 
-// asRows returns jobs that have no options, for a statement of ours that inserts them.
+// asRows returns jobs that have no options, for a statement of ours that
+// inserts them.
 func asRows(jobs ...submission) string {
 	type row struct {
 		Queue    string   `json:"queue"`
@@ -202,7 +212,8 @@ func asRows(jobs ...submission) string {
 	return asJSON(rows)
 }
 
-// insert stores jobs, and reports whether the first has a key whose task existed.
+// insert stores jobs, and reports whether the first has a key whose task
+// existed.
 func (db *database) insert(ctx context.Context, jobs []submission) (ids []ID, existed bool, err error) {
 	params := make([]river.InsertManyParams, len(jobs))
 	for i, s := range jobs {
@@ -220,7 +231,8 @@ func (db *database) insert(ctx context.Context, jobs []submission) (ids []ID, ex
 	return ids, results[0].UniqueSkippedAsDuplicate, err
 }
 
-// idsOf returns the ID of each job. SQLite promises no order for inserted rows, so several are told apart by nonce.
+// idsOf returns the ID of each job. SQLite promises no order for inserted rows,
+// so several are told apart by nonce.
 func idsOf(jobs []submission, results []*rivertype.JobInsertResult) ([]ID, error) {
 	places := map[string]int{}
 	for i, s := range jobs {

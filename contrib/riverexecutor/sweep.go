@@ -11,7 +11,8 @@ import (
 )
 
 // A sweeper gives back the tasks that nobody is running, and deletes old ones.
-// Every worker does this for every function, and touches no job of another kind.
+// Every worker does this for every function, and touches no job of another
+// kind.
 type sweeper struct {
 	*worker
 	limit   patience
@@ -74,7 +75,8 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	return nil
 }
 
-// judge reports whether nobody is running a job, and what is then to become of it.
+// judge reports whether nobody is running a job, and what is then to become of
+// it.
 func (s *sweeper) judge(j runningJob) (c change, abandoned bool) {
 	c = change{ticket: j.ticket, State: rivertype.JobStateAvailable, Attempts: j.attempts}
 	switch {

@@ -8,7 +8,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 )
 
-// traceOf returns what OpenTelemetry's global propagator takes from ctx, or nil.
+// traceOf returns what OpenTelemetry's global propagator takes from ctx, or
+// nil.
 func traceOf(ctx context.Context) []byte {
 	fields := propagation.MapCarrier{}
 	otel.GetTextMapPropagator().Inject(ctx, fields)
@@ -18,7 +19,8 @@ func traceOf(ctx context.Context) []byte {
 	return []byte(asJSON(fields))
 }
 
-// withTrace undoes traceOf. A trace that cannot be read is left out, and fails no task.
+// withTrace undoes traceOf. A trace that cannot be read is left out, and fails
+// no task.
 func withTrace(ctx context.Context, trace []byte) context.Context {
 	var fields propagation.MapCarrier
 	if json.Unmarshal(trace, &fields) != nil {

@@ -13,8 +13,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// parseURL repeats nothing of a URL that it refuses. With a bare @, /, ? or # in a password, pgx would
-// take part of that for the host or the database, and print it in every error.
+// parseURL repeats nothing of a URL that it refuses. With a bare @, /, ? or #
+// in a password, pgx would take part of that for the host or the database, and
+// print it in every error.
 func parseURL(address string) (*pgxpool.Config, error) {
 	_, rest, _ := strings.Cut(address, "://")
 	at := strings.LastIndexByte(rest, '@')

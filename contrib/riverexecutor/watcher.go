@@ -16,8 +16,9 @@ import (
 	"github.com/executor/executor/internal/shrink"
 )
 
-// A watcher ends a client's futures, from one goroutine. The rows are the truth, and it reads them all
-// from time to time. A hint, which may be lost, has it read some sooner.
+// A watcher ends a client's futures, from one goroutine. The rows are the
+// truth, and it reads them all from time to time. A hint, which may be lost,
+// has it read some sooner.
 type watcher struct {
 	*Client
 	wake  signal
@@ -65,7 +66,8 @@ func newWatcher(c *Client) *watcher {
 	return w
 }
 
-// watch has w end a future that has not yet been shared. The caller is using the client.
+// watch has w end a future that has not yet been shared. The caller is using
+// the client.
 func watch[T any](w *watcher, id ID, p promise[T]) {
 	ref := weak.Make(p.Promise)
 	f := &waiter{id: id, job: id.job(), promise: func() anyPromise {
@@ -156,7 +158,8 @@ func (w *watcher) close() {
 	}
 }
 
-// run is the watcher's goroutine. Close does not wait for it, so that a callback may call Close.
+// run is the watcher's goroutine. Close does not wait for it, so that a
+// callback may call Close.
 func (w *watcher) run() {
 	life := w.calls.life
 	defer func() {
@@ -215,7 +218,8 @@ func (w *watcher) takeHints() []int64 {
 	return jobs
 }
 
-// polls is when all jobs were last polled for, without the parents and with them.
+// polls is when all jobs were last polled for, without the parents and with
+// them.
 type polls struct{ others, parents time.Time }
 
 // toPoll returns all the jobs that have a future, if their number allows that

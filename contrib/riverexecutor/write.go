@@ -22,7 +22,8 @@ type change struct {
 	Queue    string             `json:"new_queue,omitempty"`
 	Patch    patch              `json:"patch,omitzero"`
 
-	// InVersion1 says that a job with an output is completed, even if it is canceled.
+	// InVersion1 says that a job with an output is completed, even if it is
+	// canceled.
 	InVersion1 bool `json:"in_version_1,omitempty"`
 }
 
@@ -40,8 +41,8 @@ func (p patch) MarshalJSON() ([]byte, error) {
 	return json.Marshal(p.metadata)
 }
 
-// end makes c end the job with o. A submitter of version 1 would take any job that
-// is discarded for one whose worker was lost.
+// end makes c end the job with o. A submitter of version 1 would take any job
+// that is discarded for one whose worker was lost.
 func (c *change) end(o outcome) {
 	c.Patch.Output = &o
 	switch {
@@ -62,10 +63,12 @@ func (c *change) size() int {
 	return len(c.Patch.Output.Value)
 }
 
-// stateLocked stands for the state of a job that another transaction has locked.
+// stateLocked stands for the state of a job that another transaction has
+// locked.
 const stateLocked rivertype.JobState = "locked"
 
-// change makes changes, and returns the new state for each claim that is current.
+// change makes changes, and returns the new state for each claim that is
+// current.
 func (db *database) change(ctx context.Context, changes ...change) (map[ticket]rivertype.JobState, error) {
 	made, err := query(ctx, db, db.writes, func(c *change) []any { return []any{&c.Job, &c.Claim, &c.State} }, db.changeSQL, asJSON(changes))
 	states := make(map[ticket]rivertype.JobState, len(made))
@@ -159,10 +162,10 @@ func (w *worker) writeBatch(ctx context.Context, batch []*write) error {
 	return err
 }
 
-// completeOrFail is for an outcome that the database has refused. If the outcome
-// itself is the cause, it stores that refusal instead. It knows so when the
-// database takes the refusal both before and after it refuses the outcome again.
-// A database that refuses everything for a while must fail no task.
+// completeOrFail is for an outcome that the database has refused. If the
+// outcome itself is the cause, it stores that refusal instead. It knows so when
+// the database takes the refusal both before and after it refuses the outcome
+// again. A database that refuses everything for a while must fail no task.
 func (db *database) completeOrFail(ctx context.Context, c change, refusal error) (map[ticket]rivertype.JobState, error) {
 	failure := c
 	failure.end(withMessage(unfit, fmt.Sprint("the database refused to store the result: ", refusal)))

@@ -1,10 +1,12 @@
-// Package adaptive finds the number of workers past which more of them finish little
-// more work. It is arithmetic on the tasks that finish: it has no clock, lock or goroutine.
+// Package adaptive finds the number of workers past which more of them finish
+// little more work. It is arithmetic on the tasks that finish: it has no clock,
+// lock or goroutine.
 //
-// A Controller holds a home size with the rate of successes measured there, and probes a
-// size some factor above or below. The larger of the two sizes wins if the rate grows at
-// least as the size to the power 0.3. It measures for as long as the noise in run times
-// requires, and no longer. Latency plays no part: a baseline for it drifts under load.
+// A Controller holds a home size with the rate of successes measured there, and
+// probes a size some factor above or below. The larger of the two sizes wins if
+// the rate grows at least as the size to the power 0.3. It measures for as long
+// as the noise in run times requires, and no longer. Latency plays no part: a
+// baseline for it drifts under load.
 package adaptive
 
 import (
@@ -41,14 +43,16 @@ func (r *RunTimes) Add(d time.Duration) {
 	r.count++
 	r.mean += (run - r.mean) / min(r.count, 64)
 	if r.count > 1 && r.mean > 0 {
-		// Differences between neighbours do not mistake a change of the mean for noise.
+		// Differences between neighbours do not mistake a change of the mean
+		// for noise.
 		change := (run - r.previous) / r.mean
 		r.variation += (change*change/2 - 1 - r.variation) / min(r.count+7, 1024)
 	}
 	r.previous = run
 }
 
-// Mean returns the mean of about the last 64 runs, or zero if there has been none.
+// Mean returns the mean of about the last 64 runs, or zero if there has been
+// none.
 func (r *RunTimes) Mean() time.Duration { return time.Duration(r.mean) }
 
 // AddSuccess notes that a run, which has been added, succeeded.
@@ -57,7 +61,8 @@ func (r *RunTimes) AddSuccess(d time.Duration) {
 	r.success += (float64(d) - r.success) / min(r.successes, 64)
 }
 
-// Success returns the mean of about the last 64 runs that succeeded, or zero if none has.
+// Success returns the mean of about the last 64 runs that succeeded, or zero if
+// none has.
 func (r *RunTimes) Success() time.Duration { return time.Duration(r.success) }
 
 // LongWhile returns how long without a finish is more than chance.
@@ -101,7 +106,8 @@ func (m moments) mean() float64  { return m.sum / m.n }
 // doubt returns the variance of the mean.
 func (m moments) doubt() float64 { return max(m.squares/m.n-m.mean()*m.mean(), 0) / m.n }
 
-// errorsFollowLoad reports whether nothing succeeded, or errors came when more tasks were running.
+// errorsFollowLoad reports whether nothing succeeded, or errors came when more
+// tasks were running.
 func (w *window) errorsFollowLoad() bool {
 	good, bad := w.atSuccess, w.atError
 	return good.n == 0 || bad.n > 0 && bad.mean()-good.mean() > max(0.5, 4*math.Sqrt(good.doubt()+bad.doubt()))
@@ -130,8 +136,8 @@ type Controller struct {
 	wins, losses    int // in a row
 }
 
-// New returns a controller for a size between least and most. The caller adds each run to
-// runs before it calls Observe.
+// New returns a controller for a size between least and most. The caller adds
+// each run to runs before it calls Observe.
 func New(least, most int, runs *RunTimes) *Controller {
 	c := &Controller{size: startSize, runs: runs, step: maxStep / 2, direction: up}
 	c.SetBounds(least, most)
@@ -212,8 +218,8 @@ func (c *Controller) halve() {
 	c.startOver(float64(c.size) / 2)
 }
 
-// recover goes back to the size that worked before an outage. In case that size was the cause,
-// it would go back to half of it the next time.
+// recover goes back to the size that worked before an outage. In case that size
+// was the cause, it would go back to half of it the next time.
 func (c *Controller) recover() {
 	c.outage = false
 	if c.worked > float64(c.size) {
@@ -223,7 +229,8 @@ func (c *Controller) recover() {
 	c.worked /= 2
 }
 
-// look decides what a window that has lasted for elapsed has shown, if anything yet.
+// look decides what a window that has lasted for elapsed has shown, if anything
+// yet.
 func (c *Controller) look(elapsed time.Duration) {
 	w := c.window
 	here := point{size: float64(c.size), rate: float64(w.successes) / elapsed.Seconds(), finishes: float64(w.finishes)}
@@ -236,8 +243,9 @@ func (c *Controller) look(elapsed time.Duration) {
 	}
 	here.rate *= math.Pow(float64(w.successes)/here.finishes, 0.1) // of two sizes that do as much, the one that fails less
 	if !calm && w.ran > 0 && c.runs.noise() < 0.5 {
-		// Tasks of nearly one length finish in waves, and a count of those over a short
-		// window can be out by half. Little's law corrects that, but adds noise to other tasks.
+		// Tasks of nearly one length finish in waves, and a count of those over
+		// a short window can be out by half. Little's law corrects that, but
+		// adds noise to other tasks.
 		here.rate *= w.busy / w.ran
 	}
 	switch {
@@ -259,8 +267,9 @@ func (c *Controller) look(elapsed time.Duration) {
 	}
 }
 
-// rest makes a calm point the home, and gives up the workers that it is far from needing.
-// held is how many had a task, which counts those whose tasks have yet to finish.
+// rest makes a calm point the home, and gives up the workers that it is far
+// from needing. held is how many had a task, which counts those whose tasks
+// have yet to finish.
 func (c *Controller) rest(calm point, held float64) {
 	c.home, c.step, c.direction, c.wins, c.losses = calm, maxStep/2, up, 0, 0
 	if enough := max(math.Round(2*max(calm.size, held)+2), startSize); enough < float64(c.size) {
@@ -279,7 +288,8 @@ func (c *Controller) compare(here point) {
 	enough := here.finishes >= 12*noise/(c.step*c.step)
 
 	notToBlame := moved <= 0 || home.calm // a probe upward may itself have slowed the backend
-	// Too few workers cost more than too many, so a pool that is climbing does not wait to be sure.
+	// Too few workers cost more than too many, so a pool that is climbing does
+	// not wait to be sure.
 	climbing := !home.calm && c.losses == 0 && excess*moved > 0
 	switch {
 	case notToBlame && gained < min(moved, 0)-slowdown-doubt:

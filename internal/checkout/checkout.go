@@ -15,9 +15,9 @@ import (
 // module's zip.
 var ErrMissing = errors.New("the commit is not in this checkout")
 
-// Export writes the files of commit under dir, which is an empty folder. Then it
-// replaces the given folders with those of the working tree. They are relative
-// to the repository's root.
+// Export writes the files of commit under dir, which is an empty folder. Then
+// it replaces the given folders with those of the working tree. They are
+// relative to the repository's root.
 func Export(commit, dir string, folders ...string) error {
 	root, err := run(".", "git", "rev-parse", "--show-toplevel")
 	if err == nil {

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// size lets a chunk of four-word values, with its own fields and the allocator's
-	// header, fit in 4 KiB.
+	// size lets a chunk of four-word values, with its own fields and the
+	// allocator's header, fit in 4 KiB.
 	size = 127
 	// spares is how many empty chunks a list keeps unless told to keep more.
 	spares = 4
@@ -21,8 +21,9 @@ type Chunk[T any] struct {
 	values [size]T
 	next   *Chunk[T]
 	list   *List[T]
-	// lent is the values that have been skipped, less those released. The list adds the
-	// skipped ones only when it moves on to the next chunk, so zero then means that none is in use.
+	// lent is the values that have been skipped, less those released. The list
+	// adds the skipped ones only when it moves on to the next chunk, so zero
+	// then means that none is in use.
 	lent atomic.Int32
 }
 
@@ -70,8 +71,8 @@ func (l *List[T]) Push() *T {
 	return &l.tail.chunk.values[l.tail.index-1]
 }
 
-// Pop removes the first value, and returns it for the caller to read and then set
-// to zero, before its next call. There must be one.
+// Pop removes the first value, and returns it for the caller to read and then
+// set to zero, before its next call. There must be one.
 func (l *List[T]) Pop() *T {
 	if l.head.chunk == nil || l.head.index == size {
 		l.advance()
@@ -87,30 +88,31 @@ func (l *List[T]) First() *T {
 	return first
 }
 
-// Front returns as many of the first n values as lie together, and their chunk. There must be n > 0.
+// Front returns as many of the first n values as lie together, and their chunk.
+// There must be n > 0.
 func (l *List[T]) Front(n int) ([]T, *Chunk[T]) {
 	l.First()
 	values := l.head.chunk.values[l.head.index:]
 	return values[:min(n, len(values))], l.head.chunk
 }
 
-// Skip removes the first n of the values that Front has just returned. The caller may
-// go on using them until it releases them.
+// Skip removes the first n of the values that Front has just returned. The
+// caller may go on using them until it releases them.
 func (l *List[T]) Skip(n int) {
 	l.head.index += n
 	l.skipped += n
 }
 
-// Release says that n values, which have been or will be skipped, are zero and no longer
-// in use. It may be called by any goroutine at any time, with n > 0.
+// Release says that n values, which have been or will be skipped, are zero and
+// no longer in use. It may be called by any goroutine at any time, with n > 0.
 func (c *Chunk[T]) Release(n int) {
 	if c.lent.Add(int32(-n)) == 0 {
 		c.list.recycle(c)
 	}
 }
 
-// Scan yields the first n values. There must be n. Values may be removed between
-// one and the next, and are then not yielded.
+// Scan yields the first n values. There must be n. Values may be removed
+// between one and the next, and are then not yielded.
 func (l *List[T]) Scan(n int) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		var at cursor[T]

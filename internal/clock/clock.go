@@ -1,4 +1,5 @@
-// Package clock reads the monotonic clock as one integer, whose arithmetic saturates.
+// Package clock reads the monotonic clock as one integer, whose arithmetic
+// saturates.
 package clock
 
 import (

@@ -121,7 +121,8 @@ func TestClosingALimiterWaitsForAPipelinesEarlierStages(t *testing.T) {
 			time.Sleep(time.Second)
 			return i, nil
 		})
-		for range executor.Pipe(ctx, l.exec, 4, first, same) {
+		for _, err := range executor.Pipe(ctx, l.exec, 4, first, same) {
+			require.NoError(t, err)
 			break
 		}
 		cancel()

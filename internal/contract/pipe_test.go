@@ -81,7 +81,8 @@ func TestFromChanYieldsAllThatItTakesAndTheContextsErrorOnce(t *testing.T) {
 			}
 		}
 		assert.Equal(t, []error{nil, nil, context.Canceled}, errs)
-		for range executor.FromChan(bg, ch) {
+		for _, err := range executor.FromChan(bg, ch) {
+			require.NoError(t, err)
 			break
 		}
 		close(ch)
@@ -190,7 +191,7 @@ func TestAfterAFailureAKeysItemsAreSkippedUntilTheLoopHasSeenIt(t *testing.T) {
 		assert.Equal(t, []int{6, 8}, feed(8))
 		close(in)
 		close(next)
-		<-done
+		require.NoError(t, <-done)
 		require.Len(t, errs, 8)
 		require.Error(t, errs[0])
 		assert.Equal(t, []error{errs[0], errs[1], nil, errs[1], nil, nil, nil, nil}, errs)
@@ -224,7 +225,7 @@ func TestARejectedItemSkipsItsKeyAndAnInputsErrorHasNoKey(t *testing.T) {
 func TestLeavingPipeKeyedRunsNoItemThatWaitsForItsKey(t *testing.T) {
 	forEach(t, twoWays, func(t *testing.T, via way) {
 		var ran log[int]
-		for range executor.PipeKeyed(bg, via(newPool(t, 4, 4).Pool), 9, countTo(9, nil), parity, func(ctx context.Context, i int) (int, error) {
+		for _, err := range executor.PipeKeyed(bg, via(newPool(t, 4, 4).Pool), 9, countTo(9, nil), parity, func(ctx context.Context, i int) (int, error) {
 			if ran.add(i); i == 0 {
 				time.Sleep(ms)
 				return 0, errBoom
@@ -232,6 +233,7 @@ func TestLeavingPipeKeyedRunsNoItemThatWaitsForItsKey(t *testing.T) {
 			<-ctx.Done()
 			return i, nil
 		}) {
+			assert.Equal(t, errBoom, err)
 			break
 		}
 		assert.ElementsMatch(t, []int{0, 1}, ran.all())
@@ -241,12 +243,13 @@ func TestLeavingPipeKeyedRunsNoItemThatWaitsForItsKey(t *testing.T) {
 func TestPipeKeyedKeepsNothingForAnIdleKey(t *testing.T) {
 	p, n := newPool(t, 4, 4), scaled(1_000_000)
 	var early int
-	for i := range executor.PipeKeyed(bg, p.Pool, 64, countTo(n, nil), func(i int) int { return i / 2 }, func(_ context.Context, i int) (int, error) {
+	for i, err := range executor.PipeKeyed(bg, p.Pool, 64, countTo(n, nil), func(i int) int { return i / 2 }, func(_ context.Context, i int) (int, error) {
 		if i%10 == 1 {
 			return i, errBoom
 		}
 		return i, nil
 	}) {
+		require.Equal(t, i%10 == 1, err != nil)
 		switch i {
 		case n / 10:
 			early = heapInUse()

@@ -1,13 +1,14 @@
-// Package fair is a queue that shares workers' time among tenants in proportion to
-// their weights, and keeps each tenant's elements in order.
+// Package fair is a queue that shares workers' time among tenants in proportion
+// to their weights, and keeps each tenant's elements in order.
 //
-// It is start-time fair queueing. Each tenant has a virtual time at which its next
-// element is due, and the clock is that of the latest turn. A start moves the tenant's
-// time on by the run that is expected, over its weight, and the finish corrects that.
-// No tenant's time is left behind the clock, so one that has been idle has no credit.
+// It is start-time fair queueing. Each tenant has a virtual time at which its
+// next element is due, and the clock is that of the latest turn. A start moves
+// the tenant's time on by the run that is expected, over its weight, and the
+// finish corrects that. No tenant's time is left behind the clock, so one that
+// has been idle has no credit.
 //
-// Tenants that have never had a start are spaced out as if they were one, so a stream
-// of new names starves nobody.
+// Tenants that have never had a start are spaced out as if they were one, so a
+// stream of new names starves nobody.
 package fair
 
 import (
@@ -23,8 +24,9 @@ const (
 	// MaxWeight is the greatest weight, and 1 the least.
 	MaxWeight = 1_000_000
 
-	// How many tenants with nothing queued or running are remembered: of those that have
-	// had one start, and of the others. So a stream of new names evicts no regular.
+	// How many tenants with nothing queued or running are remembered: of those
+	// that have had one start, and of the others. So a stream of new names
+	// evicts no regular.
 	maxPassing, maxRegular = 256, 1024
 
 	few      = 4       // elements, as one request may fan out to
@@ -35,7 +37,8 @@ const (
 
 // A Queue is empty when it is zero. Each call takes O(log n) for n tenants.
 type Queue[T any, P list.Element[T]] struct {
-	// Usual is how long a run is expected to take for a tenant that has finished none.
+	// Usual is how long a run is expected to take for a tenant that has
+	// finished none.
 	Usual time.Duration
 
 	tenants shrink.Map[string, *tenant[T, P]]
@@ -108,7 +111,8 @@ func (q *Queue[T, P]) Len(name string) int {
 	return 0
 }
 
-// Push adds e behind the tenant's other elements. The tenant has the latest weight given.
+// Push adds e behind the tenant's other elements. The tenant has the latest
+// weight given.
 func (q *Queue[T, P]) Push(name string, weight int, e *T, now clock.Instant) {
 	t := q.open(name)
 	q.count(t, -1)
@@ -180,7 +184,8 @@ func (q *Queue[T, P]) advance(to int64) {
 
 func (q *Queue[T, P]) bound(due int64) int64 { return min(max(due, q.clock), q.clock+farthest) }
 
-// Remove takes out e, which the tenant must have. That costs the tenant nothing.
+// Remove takes out e, which the tenant must have. That costs the tenant
+// nothing.
 func (q *Queue[T, P]) Remove(name string, e *T) { q.remove(q.tenants.Get(name), e) }
 
 func (q *Queue[T, P]) remove(t *tenant[T, P], e *T) {
@@ -193,7 +198,8 @@ func (q *Queue[T, P]) remove(t *tenant[T, P], e *T) {
 	}
 }
 
-// close lists t as idle, if it is, and forgets the tenant that has been so for longest.
+// close lists t as idle, if it is, and forgets the tenant that has been so for
+// longest.
 func (q *Queue[T, P]) close(t *tenant[T, P]) {
 	if t.elements.Len() > 0 || t.running > 0 {
 		return
@@ -216,8 +222,9 @@ func (q *Queue[T, P]) idleLike(t *tenant[T, P]) (idle *list.List[tenant[T, P], *
 	return &q.passing, maxPassing
 }
 
-// Start charges a tenant for a run, whether or not its element was queued. A tenant
-// whose runs hang is charged more for each, without waiting for a finish.
+// Start charges a tenant for a run, whether or not its element was queued. A
+// tenant whose runs hang is charged more for each, without waiting for a
+// finish.
 func (q *Queue[T, P]) Start(name string, weight int, now clock.Instant) Turn[T, P] {
 	t := q.open(name)
 	q.count(t, -1)
@@ -239,7 +246,8 @@ func (q *Queue[T, P]) Start(name string, weight int, now clock.Instant) Turn[T, 
 	return Turn[T, P]{t, charged, t.due}
 }
 
-// Finish corrects the charge for a turn that took ran, which becomes part of its tenant's mean if it is typical.
+// Finish corrects the charge for a turn that took ran, which becomes part of
+// its tenant's mean if it is typical.
 func (q *Queue[T, P]) Finish(turn Turn[T, P], ran time.Duration, typical bool, now clock.Instant) {
 	t := turn.tenant
 	t.running--

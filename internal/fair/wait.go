@@ -6,8 +6,9 @@ import (
 	"github.com/executor/executor/internal/clock"
 )
 
-// Refused returns where the caller notes for how long a refusal is held against a tenant.
-// A modest one with nothing queued is refused for a wait that it shares with its like, and so is the note.
+// Refused returns where the caller notes for how long a refusal is held against
+// a tenant. A modest one with nothing queued is refused for a wait that it
+// shares with its like, and so is the note.
 func (q *Queue[T, P]) Refused(name string) *clock.Instant {
 	switch t := q.tenants.Get(name); {
 	case t == nil:
@@ -19,10 +20,12 @@ func (q *Queue[T, P]) Refused(name string) *clock.Instant {
 	}
 }
 
-// Wait returns how long another element of a tenant would wait for one of so many workers.
+// Wait returns how long another element of a tenant would wait for one of so
+// many workers.
 //
-// A tenant with nothing queued goes ahead of floods and long backlogs. But the pool can also be
-// overloaded by many tenants that each send little, and it waits with those.
+// A tenant with nothing queued goes ahead of floods and long backlogs. But the
+// pool can also be overloaded by many tenants that each send little, and it
+// waits with those.
 func (q *Queue[T, P]) Wait(name string, workers int, now clock.Instant) time.Duration {
 	usual, all := float64(q.Usual), float64(workers)
 	var wait float64
@@ -52,7 +55,8 @@ func (t *tenant[T, P]) noteFlooding(now clock.Instant) {
 	t.flooding = t.floodsTil != 0 && now < t.floodsTil
 }
 
-// Refuse notes that a tenant has been turned away from a pool of so many workers.
+// Refuse notes that a tenant has been turned away from a pool of so many
+// workers.
 func (q *Queue[T, P]) Refuse(name string, workers int, now clock.Instant) {
 	t := q.tenants.Get(name)
 	if t == nil {

@@ -1,5 +1,6 @@
-// Package fifo is a first-in, first-out list for when there are many of them and
-// most are short: an empty one holds no memory, and a long one is never copied.
+// Package fifo is a first-in, first-out list for when there are many of them
+// and most are short: an empty one holds no memory, and a long one is never
+// copied.
 package fifo
 
 const maxSegment = 128
@@ -48,8 +49,8 @@ func (l *List[T]) Pop() (v T) {
 	return v
 }
 
-// Segments yields the values in order, some at a time. yield may change the list
-// once it has finished with those, and values that it adds may be missed.
+// Segments yields the values in order, some at a time. yield may change the
+// list once it has finished with those, and values that it adds may be missed.
 func (l *List[T]) Segments(yield func([]T) bool) {
 	for s, last := l.head, l.tail; s != nil && yield(s.values) && s != last; {
 		s = s.next

@@ -18,23 +18,27 @@ func (a *item[T]) before(b *item[T]) bool {
 	return a.key < b.key || a.key == b.key && a.seq < b.seq
 }
 
-// A Heap orders values by key, and equal keys by arrival. The zero Heap is empty.
+// A Heap orders values by key, and equal keys by arrival. The zero Heap is
+// empty.
 type Heap[T any] struct {
 	items []item[T]
 	seq   uint64
 }
 
-// Push adds v. For as long as v is in the heap, *index is what to pass to Remove.
+// Push adds v. For as long as v is in the heap, *index is what to pass to
+// Remove.
 func (h *Heap[T]) Push(key int64, v T, index *int32) {
 	h.seq++
 	h.items = append(h.items, item[T]{})
 	h.up(len(h.items)-1, item[T]{key, h.seq, v, index})
 }
 
-// First returns the least key and its value, whose index is 0. There must be one.
+// First returns the least key and its value, whose index is 0. There must be
+// one.
 func (h *Heap[T]) First() (int64, T) { return h.items[0].key, h.items[0].value }
 
-// Postpone gives the first value a greater key. Among equal keys it keeps its place.
+// Postpone gives the first value a greater key. Among equal keys it keeps its
+// place.
 func (h *Heap[T]) Postpone(key int64) {
 	first := h.items[0]
 	first.key = key
@@ -69,7 +73,7 @@ func (h *Heap[T]) Remove(index int32) {
 // All yields the values in no particular order. If the heap changes meanwhile,
 // some may be missed or repeated.
 func (h *Heap[T]) All(yield func(T) bool) {
-	for i := 0; i < len(h.items); i++ {
+	for i := 0; i < len(h.items); i++ { //nolint:intrange // the heap may shrink
 		if !yield(h.items[i].value) {
 			return
 		}
@@ -89,7 +93,8 @@ func (h *Heap[T]) up(i int, it item[T]) {
 	h.set(i, it)
 }
 
-// down sinks the hole i past everything that comes before it, and returns where the hole is.
+// down sinks the hole i past everything that comes before it, and returns where
+// the hole is.
 func (h *Heap[T]) down(i int, it *item[T]) int {
 	for {
 		least, next := it, i

@@ -36,8 +36,9 @@ func (m *Monitor) countsLocked(now clock.Instant) *Counts {
 }
 
 // runTimes has the longest of a function's runs in the current period and in
-// the one before. A period ends once it has both periodRuns runs and periodTime,
-// so one run that hung is forgotten in time, and a rare task's runs are not.
+// the one before. A period ends once it has both periodRuns runs and
+// periodTime, so one run that hung is forgotten in time, and a rare task's runs
+// are not.
 type runTimes struct {
 	longest [2]time.Duration
 	runs    int

@@ -1,8 +1,9 @@
-// Package roster keeps pools by name for whatever reports on them, and carries a
-// name's totals from one pool to the next.
+// Package roster keeps pools by name for whatever reports on them, and carries
+// a name's totals from one pool to the next.
 //
-// The adapters in contrib use it from modules of their own. A user may build an older adapter
-// with a newer root, so what is exported here has to stay, as if it were public.
+// The adapters in contrib use it from modules of their own. A user may build an
+// older adapter with a newer root, so what is exported here has to stay, as if
+// it were public.
 package roster
 
 import (
@@ -26,7 +27,8 @@ import (
 // Forever keeps the totals of terminated pools for good.
 const Forever time.Duration = math.MaxInt64
 
-// A Roster holds pools, with a T for each name. It has no goroutine while they run.
+// A Roster holds pools, with a T for each name. It has no goroutine while they
+// run.
 type Roster[T any] struct {
 	owner   string
 	keep    time.Duration
@@ -49,12 +51,14 @@ type entry[T any] struct {
 	before  *entry[T] // the one that it replaced, or nil; kept only while it has a pool
 }
 
-// New returns a Roster that keeps a name for so long after its pool has terminated. owner goes into errors.
+// New returns a Roster that keeps a name for so long after its pool has
+// terminated. owner goes into errors.
 func New[T any](owner string, keep time.Duration, newData func(name string) T) *Roster[T] {
 	return &Roster[T]{owner: owner, keep: keep, newData: newData}
 }
 
-// Text returns s as valid UTF-8. Quoting, unlike replacing, keeps two invalid strings apart.
+// Text returns s as valid UTF-8. Quoting, unlike replacing, keeps two invalid
+// strings apart.
 func Text(s string) string {
 	if utf8.ValidString(s) {
 		return s
@@ -62,7 +66,8 @@ func Text(s string) string {
 	return strconv.Quote(s)
 }
 
-// Add adds p, unless it is nil, has no name, or has the name of a pool that has yet to terminate.
+// Add adds p, unless it is nil, has no name, or has the name of a pool that has
+// yet to terminate.
 func (r *Roster[T]) Add(p *executor.Pool) error {
 	if p == nil {
 		return fmt.Errorf("%w: %s: the pool is nil", executor.ErrInvalid, r.owner)
@@ -185,8 +190,8 @@ type Reading[T any] struct {
 	Pool           *executor.Pool // nil unless Live
 }
 
-// Read returns every name, first added first. A reader that takes only so many series, as
-// OpenTelemetry's SDK does, then takes the same ones each time.
+// Read returns every name, first added first. A reader that takes only so many
+// series, as OpenTelemetry's SDK does, then takes the same ones each time.
 func (r *Roster[T]) Read() []Reading[T] {
 	r.mu.Lock()
 	entries := slices.Collect(r.entries.Values)

@@ -10,12 +10,13 @@ type Promise[Task any] interface {
 	// Tie has the future end as not run if ctx ends before the promise is
 	// started. It must be called before the future is shared.
 	Tie(ctx context.Context)
-	// Follow says that t, which has yet to be submitted, works toward the result.
-	// A task that joins the future then runs t if t is waiting.
+	// Follow says that t, which has yet to be submitted, works toward the
+	// result. A task that joins the future then runs t if t is waiting.
 	Follow(t Task)
 	// Await waits until c is closed or ctx ends, and reports whether c was. If
-	// ctx is a task's, and the followed task waits for room in that task's pool,
-	// Await runs the followed task meanwhile, as a submitter under Block does.
+	// ctx is a task's, and the followed task waits for room in that task's
+	// pool, Await runs the followed task meanwhile, as a submitter under Block
+	// does.
 	Await(ctx context.Context, c <-chan struct{}) bool
 }
 

@@ -1,4 +1,5 @@
-// Package shrink is a map that gives its memory back as it empties, which Go's own never does.
+// Package shrink is a map that gives its memory back as it empties, which Go's
+// own never does.
 package shrink
 
 import "maps"
@@ -15,7 +16,8 @@ func (m *Map[K, V]) Len() int { return len(m.items) }
 // Get returns the value for key, or the zero value.
 func (m *Map[K, V]) Get(key K) V { return m.items[key] }
 
-// Values yields the values in no particular order. The map must not change meanwhile.
+// Values yields the values in no particular order. The map must not change
+// meanwhile.
 func (m *Map[K, V]) Values(yield func(V) bool) { maps.Values(m.items)(yield) }
 
 // Set sets the value for key.

@@ -1,8 +1,9 @@
 // Package watch tells many targets of the end of their contexts, with one
 // context.AfterFunc for all whose contexts share a Done channel.
 //
-// With an AfterFunc for each target, that end would start a goroutine for each, and a
-// context of a type that package context does not know would have them all the time.
+// With an AfterFunc for each target, that end would start a goroutine for each,
+// and a context of a type that package context does not know would have them
+// all the time.
 package watch
 
 import (
@@ -13,13 +14,14 @@ import (
 	"github.com/executor/executor/internal/serial"
 )
 
-// A Target is told when its context has ended. The targets of one Done channel are told
-// one after another, in the order in which they started to watch. So each must
-// return promptly, and leave the rest of its work to later, which they share.
+// A Target is told when its context has ended. The targets of one Done channel
+// are told one after another, in the order in which they started to watch. So
+// each must return promptly, and leave the rest of its work to later, which
+// they share.
 type Target interface{ ContextEnded(later *serial.Queues) }
 
-// A Watch is one target's interest in one context. The zero Watch is stopped. Calls
-// of its methods must not overlap.
+// A Watch is one target's interest in one context. The zero Watch is stopped.
+// Calls of its methods must not overlap.
 type Watch struct {
 	group *group // nil while stopped
 
@@ -32,8 +34,8 @@ type Watch struct {
 // Links implements list.Element.
 func (w *Watch) Links() *list.Links[Watch] { return &w.list }
 
-// Start has t told when ctx ends, which must be possible. It does nothing if it has been
-// called since the last Stop.
+// Start has t told when ctx ends, which must be possible. It does nothing if it
+// has been called since the last Stop.
 func (w *Watch) Start(ctx context.Context, t Target) {
 	for w.group == nil {
 		done := ctx.Done()
@@ -93,7 +95,8 @@ func (g *group) remove(w *Watch) {
 	if w != g.owner || !g.stop() {
 		return
 	}
-	// The AfterFunc would keep the values in w's context. The latest member will stay longest.
+	// The AfterFunc would keep the values in w's context. The latest member
+	// will stay longest.
 	if heir := g.members.Back(); heir != nil {
 		g.owner, g.stop = heir, context.AfterFunc(heir.ctx, g.fire)
 	} else {
