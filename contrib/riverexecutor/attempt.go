@@ -81,6 +81,9 @@ func (a *attempt) decide() change {
 		return a.leaveToOthers(errors.Join(fmt.Errorf("the task is not stored in a format from v1 to v%d", version), err))
 	}
 	a.args = nil
+	if a.pass.alone { // it will wait for the tasks that were claimed with it, so they must not wait for it
+		a.submitted()
+	}
 	if a.rejected = !a.loadSteps(); a.rejected || !a.passGate() {
 		return a.goBack()
 	}

@@ -32,8 +32,8 @@ func (w *watcher) cancel(id ID) (canceled bool) {
 		w.wake.send()
 		return false
 	}
-	for more := r.HasSteps; more; { // or with no worker to do this, the next to start could run its children first
-		more, _ = w.db.settle(ctx)
+	if r.HasSteps {
+		w.db.settleBacklog(ctx)
 	}
 	w.hint(r.job) // for the job's other futures
 	return canceled

@@ -74,6 +74,7 @@ func (w *worker) undecodedKey() string { return "undecoded by " + w.name }
 
 // claimAll claims tasks until the drain starts.
 func (w *worker) claimAll() {
+	w.db.settleBacklog(w.serving)
 	polls := time.NewTicker(w.db.fetchEvery)
 	defer polls.Stop()
 	var (

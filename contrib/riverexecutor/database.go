@@ -57,6 +57,7 @@ const (
 	noAnswer fault = iota // the statement may or may not have run
 	busy                  // it did not get SQLite's lock
 	unable                // the database cannot run it now, as when the disk is full
+	locked                // it has waited too long for a row that another transaction has locked
 	refused               // the database does not accept its data
 )
 
@@ -65,9 +66,9 @@ const (
 // claimed.
 type statements struct {
 	// getSQL takes a job, and changedSQL a list of them. Both give the columns
-	// of a row. The second gives it for each job that is running, final or
-	// gone, with metadata only for those that are final. A suspended job counts
-	// as running.
+	// of a row. The second gives it for each job that is running, suspended,
+	// final or gone, with metadata only for those that are final. A suspended
+	// job counts as pending.
 	getSQL, changedSQL string
 
 	// versionSQL, if the engine has one, gives a number that changes with each

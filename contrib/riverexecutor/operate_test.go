@@ -180,3 +180,19 @@ func TestALowerPriorityStartsFirstWhereverItWaits(t *testing.T) {
 		}
 	})
 }
+
+// This is not parallel, since a task that runs alone stops every other in its process.
+func TestATaskThatMustRunAloneDoesNotWaitForOneOfALaterPriorityThatWaitsForIt(t *testing.T) {
+	r := onSQLite(t)
+	var cancel context.CancelFunc
+	r.ctx, cancel = context.WithTimeout(r.ctx, 50*time.Second) // under the minute after which the other would give up
+	defer cancel()
+	c := r.open()
+	for range 10 {
+		alone := submit(r, c, echo, "alone")
+		r.exec("UPDATE river_job SET attempt = 2 WHERE state = 'available'")
+		later, stop := submit(r, c, echo, "later", riverexecutor.Priority(2)), r.serve(echo)
+		assert.Equal(t, "alone later", get(r, alone)+" "+get(r, later))
+		stop()
+	}
+}

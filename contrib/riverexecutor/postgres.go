@@ -145,6 +145,9 @@ func postgresFault(err error) fault {
 	if !ok || answer.SeverityUnlocalized != "ERROR" { // anything worse ends the connection
 		return noAnswer
 	}
+	if answer.Code == "55P03" {
+		return locked
+	}
 	switch class := answer.Code[:min(2, len(answer.Code))]; class {
 	case "08", "25", "40", "53", "55", "57", "58": // connection, read-only, deadlock, resources, locks, canceled, I/O
 		return unable

@@ -12,7 +12,7 @@ import (
 // from reading a whole index, as would suit a small table. See also planning.
 func postgresDialect(schema string) dialect {
 	quoted := pgx.Identifier{schema}.Sanitize() + "."
-	return newDialect(quoted, `SELECT pg_advisory_xact_lock(hashtextextended('riverexecutor events `+schema+`', 0)), $1::json`,
+	return newDialect(quoted, `SELECT pg_advisory_xact_lock(hashtextextended('riverexecutor events `+schema+`', 0)), set_config('lock_timeout', '50ms', true), $1::json`,
 		"JOB_STATE", quoted+"river_job_state",
 		"ON_END", quoted+"executor_on_end",
 		"ENDED", "'"+schema+"."+topicEnded+"'",

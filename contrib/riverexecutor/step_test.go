@@ -315,3 +315,42 @@ func TestASuspensionStartsTheCountOfLostWorkersAfresh(t *testing.T) {
 		r.until("it waits with no loss counted", func() bool { return r.count("state = 'pending' AND attempt = 0") == 1 })
 	})
 }
+
+func TestARowThatSomebodyHasLockedKeepsNoOtherParentFromWaking(t *testing.T) {
+	t.Parallel()
+	r, late := onPostgres(t), riverexecutor.Define("late", same[string])
+	locked, _ := parentOf(func(ctx context.Context) (string, error) { return late.Call(ctx, "step", "locked") })
+	free, _ := parentOf(func(ctx context.Context) (string, error) { return echo.Call(ctx, "step", "free") })
+	c := r.open()
+	r.serve(locked, free, echo)
+	first := start(r, c, locked)
+	r.until("it waits", func() bool { return r.count("state = 'pending'") == 1 })
+	tx, err := r.pgx().Begin(r.ctx)
+	require.NoError(t, err)
+	_, err = tx.Exec(r.ctx, "SELECT FROM executor.river_job WHERE state = 'pending' FOR UPDATE")
+	require.NoError(t, err)
+	r.serve(late)
+	r.until("its child has ended", func() bool { return r.count("state = 'completed'") == 1 })
+	assert.Equal(t, "free", get(r, start(r, c, free)))
+	require.NoError(t, tx.Rollback(r.ctx))
+	assert.Equal(t, "locked", get(r, first))
+}
+
+func TestANewWorkerStartsNoChildOfAMapThatFailedWhileNobodyServed(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		for range 5 {
+			child, runs := parentOf(func(context.Context) (int, error) { return 0, nil })
+			parent, _ := parentOf(func(ctx context.Context) ([]int, error) { return child.Map(ctx, "step", make([]struct{}, 20)) })
+			stop, f := r.serve(parent), start(r, c, parent)
+			r.until("it waits", func() bool { return r.count("state = 'pending'") == 1 })
+			stop()
+			r.exec("UPDATE river_job SET state = 'discarded', finalized_at = created_at WHERE id = (SELECT max(id) FROM river_job)")
+			stop = r.serve(parent, child)
+			assert.EqualError(t, errOf(f.Get(r.ctx)), riverexecutor.ErrWorkerLost.Error())
+			stop()
+			assert.Zero(t, runs.Load())
+		}
+	})
+}
