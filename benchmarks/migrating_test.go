@@ -373,7 +373,12 @@ func TestFromPond(t *testing.T) {
 	}
 	t.Run("StopAndWait", func(t *testing.T) {
 		theirs := pond.NewPool(1)
-		for _, s := range []side{{submit: theirs.Go, stop: theirs.StopAndWait}, mapped(pondSettings{size: 1, queue: pond.Unbounded})()} {
+		sub, p := theirs.NewSubpool(1), plain(1)
+		l := executor.NewLimiter(p, 1, executor.Unbounded)
+		for _, s := range []side{ // the subpools first, which leave their pools running
+			{submit: sub.Go, stop: sub.StopAndWait}, {submit: ours(p, l).submit, stop: func() { must(l.Close()) }},
+			{submit: theirs.Go, stop: theirs.StopAndWait}, fromPond(p, p),
+		} {
 			var ran atomic.Int32
 			for range 3 {
 				require.NoError(t, s.submit(func() { sleep(); ran.Add(1) }))
@@ -414,17 +419,6 @@ func TestFromPond(t *testing.T) {
 			l := executor.NewLimiter(p, 2, 1)
 			l.SetBlocking(true)
 			return ours(p, l)
-		})
-	alike(t, "a subpool's StopAndWait", " 0s 0s 1s 1.001s stopped; stopped at 2s",
-		func() side {
-			p := pond.NewPool(8)
-			sub := p.NewSubpool(2)
-			return side{submit: sub.Go, stop: sub.StopAndWait, cleanup: p.StopAndWait}
-		},
-		func() side {
-			p := plain(8)
-			l := executor.NewLimiter(p, 2, executor.Unbounded)
-			return side{submit: ours(p, l).submit, stop: func() { must(l.Close()) }, cleanup: ours(p, l).stop}
 		})
 	alike(t, "Resize(0)", " 0s 500ms 500ms 500ms", pool(1), mapped(pondSettings{size: 1, queue: pond.Unbounded}), 0)
 	bubble(t, "a failure and a panic", func(t *testing.T) {

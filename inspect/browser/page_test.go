@@ -156,6 +156,30 @@ func TestAStackStaysOpenAndInViewWhileThePageRefreshes(t *testing.T) {
 	assert.Regexp(t, `^\?open=stack-\w+&token=x$`, eval[string](b, "location.search"))
 }
 
+func TestABusyPoolAmongManyGoroutinesGetsNoWarning(t *testing.T) {
+	s := scene{inspect.New(), t}
+	p := s.pool("mail", 8)
+	ctx, stop := context.WithCancel(context.Background())
+	var others sync.WaitGroup
+	defer others.Wait()
+	defer stop()
+	for range 3000 {
+		others.Go(func() { <-ctx.Done() })
+	}
+	others.Go(func() {
+		for ctx.Err() == nil {
+			<-executor.Go(labels(), p, expireCarts).Done()
+		}
+	})
+	b := newTab(t, s)
+	for range 20 {
+		run(b, chromedp.Navigate(b.server.URL))
+		assert.Regexp(t, "^(working|idle) ", eval[string](b, "document.title"))
+		assert.Zero(t, eval[int](b, "document.querySelectorAll('.warn').length"))
+		assert.NotContains(t, b.visibleText(), "records no tasks")
+	}
+}
+
 func TestALinkToAPoolNamesIt(t *testing.T) {
 	b := live(t)
 	run(b, chromedp.Navigate(b.server.URL+"#pool-mail+%26+post"))
