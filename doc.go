@@ -30,7 +30,7 @@
 //
 // To give some tasks their own concurrency limit or rate, put a [Limiter] in
 // front of the pool, or a [Keyed] for a limit per key. To stop, call
-// [Pool.Shutdown].
+// [Pool.Shutdown]. [Executor] defines the terms used here.
 //
 // Package batch groups single calls into bulk ones, and package inspect serves
 // a page that says what is wrong. Tasks live in memory; the module

@@ -7,10 +7,15 @@ import (
 // An Executor runs tasks. [Pool], [Limiter] and the result of [Keyed.For] are
 // Executors. To write your own, use [ExecutorFunc].
 //
+// In this package, a key is the result of Keyed.For. A fan-out call is a
+// [Group], or a call that runs many tasks: [Map], [ForEach], [Pipe] and its
+// variants, [Stream], [InvokeAll] or [InvokeAny]. A wrapper is an Executor of
+// your own.
+//
 // An executor that is full may reject a task. But it can reject a Limiter, a
-// key or a fan-out call, such as [Map], [Pipe] or a [Group], only while that
-// has no unfinished tasks. Once one of its tasks is accepted, the later ones
-// wait for room instead, and [Pool.Shutdown] lets them finish.
+// key or a fan-out call only while that has no unfinished tasks. Once one of
+// its tasks is accepted, the later ones wait for room instead, and
+// [Pool.Shutdown] lets them finish.
 type Executor interface {
 	// Execute arranges for fn to run, or returns why it will not. fn's context
 	// has the values of ctx, but is not canceled with ctx.

@@ -44,9 +44,10 @@ func WithMaxWait(d time.Duration) Option {
 }
 
 // RetryAfter returns how long a caller that got [ErrSaturated] should wait
-// before it tries again, as for a Retry-After header. That is the time that its
-// task would have waited or, for a [Limiter] or key with a rate, the time until
-// the rate allows another task.
+// before it tries again, as for a Retry-After header, which takes whole
+// seconds: round up. The duration is the time that its task would have waited
+// or, for a [Limiter] or key with a rate, the time until the rate allows
+// another task.
 //
 // It reports false for any other error, and for an executor that has neither a
 // rate nor [WithMaxWait].
@@ -70,8 +71,12 @@ func (e *waitError) Error() string {
 	if !e.tooLong() {
 		return e.saturated.Error()
 	}
-	return fmt.Sprintf("%v: it would wait about %v, and the limit is %v", e.saturated,
+	text := fmt.Sprintf("%v: it would wait about %v, and the limit is %v", e.saturated,
 		e.expected.Round(time.Microsecond), e.limit.Round(time.Microsecond))
+	if e.limit < e.full {
+		text += " while the queue drains"
+	}
+	return text
 }
 
 const (

@@ -11,7 +11,7 @@ import (
 // NewAdaptivePool returns a pool that sizes itself, between min and max
 // workers, and rejects tasks that it could not finish in time. It suits a
 // server whose tasks call a backend that can slow down. Give each task's
-// context a deadline, and answer [ErrRejected] with a 503.
+// context a deadline, and answer [ErrRejected] with a 503 and [RetryAfter].
 //
 // The pool looks for the size above which more workers finish little more work,
 // and keeps adjusting as the backend changes. It starts at 16 workers, or at

@@ -11,18 +11,24 @@ import (
 )
 
 // PipeKeyed is like [Pipe], but items with the same key run one at a time, in
-// the order of the input. Results are yielded in the order of the input too, so
-// a log consumer can commit each offset as it is yielded.
+// the order of the input. Results are yielded in the order of the input too. So
+// a log consumer can commit the offset of each result whose error is nil, and
+// leave the loop at the first error.
 //
 // An item that waits for its key holds no worker, and is never rejected for
 // lack of room. It counts toward the window, so choose a window well above the
 // number of workers.
 //
-// After an item fails, panics or is rejected, the later items with its key are
-// skipped, and yield an error that wraps that failure. The skipping ends when
-// the loop's body returns from the failure. Items that are read after that run
-// once the body has returned from the skipped items too. Other keys go on. To
-// go past a bad item without skipping any, handle it in fn and return nil.
+// If an item fails, panics or is rejected, no later item with its key can
+// overtake it. Those that are read before the loop's body has returned from the
+// failure do not run: each yields a zero result, and an error that wraps the
+// failure. If the loop goes on past those too, the key's later items run as
+// usual. Other keys are not affected. To go past a bad item and skip no others,
+// handle its error in fn, and return nil.
+//
+// To stop gracefully, end the input and let the loop finish. Shut down the pool
+// only then, since it would reject the subtasks that fn submits with [Submit]
+// or [Retry].
 //
 // An error from the input has no key. A key that does not equal itself, such as
 // NaN, makes its item yield [ErrInvalid]. The key function is called on the

@@ -102,7 +102,8 @@ func NewPriorityQueue(capacity int) *Queue { return newQueue(capacity, new(prior
 
 // NewFairQueue returns a queue that shares the workers' time among tenants, so
 // that one tenant's flood does not delay the others. Submit each task with a
-// context from [ContextWithTenant].
+// context from [ContextWithTenant]. In a server, use it with [NewAdaptivePool]
+// or [WithMaxWait], so that tasks are rejected before they would time out.
 //
 // Tenants that have tasks waiting get time in proportion to their weights, and
 // each tenant's tasks start in order. A tenant that is alone gets every worker.

@@ -13,27 +13,28 @@ import (
 // Retry is like [Submit], but submits fn again when it fails or is rejected.
 // The future has the last attempt's result.
 //
-// After each failure, Retry calls again with the number of the attempt, counted
-// from 1, and its error. again returns how long to wait, and whether to try
-// again; [Backoff] returns such a function. again should be quick, and if it
-// panics, the future fails with a [*PanicError]. Retry never tries again after
-// a panic, [runtime.Goexit], [ErrInvalid], [ErrShutdown] or [ErrStopped], or
-// once ctx is done.
+// The argument again is the policy, which usually comes from [Backoff]. After
+// each failure it gets the number of the attempt, counted from 1, and its
+// error. It returns how long to wait, and whether to go on. It should be quick,
+// and if it panics, the future fails with a [*PanicError]. Retry never tries
+// again after a panic, [runtime.Goexit], [ErrInvalid], [ErrShutdown] or
+// [ErrStopped], or once ctx is done.
 //
 // Each attempt is a new task on e, so it obeys e's limits and rate. Between
 // attempts, Retry uses no worker or goroutine, and later tasks of the same key
 // can start. To keep a key's order, call Retry from the function of
-// [PipeKeyed], and wait for it there with [Future.Join].
+// [PipeKeyed], and wait for it there with [Future.Join]. That function keeps
+// its worker between attempts, so allow a worker for each key that may be
+// failing at once.
 //
 // If ctx is done or the future is canceled, the error matches both the
 // context's error and the last failure. If the next wait would reach ctx's
 // deadline, the future fails at once, with [context.DeadlineExceeded] and the
 // last failure. After [Future.Stop], a running attempt is the last.
 //
-// [Pool.Shutdown] does not wait for an attempt that has yet to be submitted.
-// That attempt gets ErrShutdown, joined with the last failure. Under
-// [CallerRuns], only the first attempt can run on the caller, and later ones
-// wait for room.
+// After [Pool.Shutdown], any attempt that has yet to be submitted, even the
+// first, gets ErrShutdown, joined with the last failure. Under [CallerRuns],
+// only the first attempt can run on the caller, and later ones wait for room.
 func Retry[T any](ctx context.Context, e Executor, again func(attempt int, err error) (time.Duration, bool), fn func(context.Context) (T, error)) *Future[T] {
 	r := &retry[T]{ctx: ctx, exec: e, again: again, fn: fn}
 	j := &r.future.job

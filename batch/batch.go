@@ -113,7 +113,7 @@ func (b *batch[In, Out]) finishFrom(next int, err error) {
 // Errors is an error with which a batch's function fails only some of its
 // inputs. It has an element for each input, which is nil if that input has
 // succeeded. The function must still return a result for each input. It may
-// wrap the Errors.
+// wrap the Errors. If every element is nil, the batch has succeeded.
 type Errors []error
 
 // Error says how many inputs failed, and gives the first error.

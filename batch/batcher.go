@@ -64,9 +64,10 @@ func invalid(format string, args ...any) error {
 // once it has size inputs, or wait after its first input. Inputs keep their
 // order within a batch, and batches reach e in order.
 //
-// fn must return one result for each input, in the same order. If fn returns an
-// error or panics, or e rejects the batch, every future of the batch fails with
-// that error. To fail only some, return [Errors]. fn's context has no caller's
+// fn must return one result for each input, in the same order; if there is
+// nothing to return, use make([]struct{}, len(in)). If fn returns an error or
+// panics, or e rejects the batch, every future of the batch fails with that
+// error. To fail only some, return [Errors]. fn's context has no caller's
 // values, since it serves many callers, and is canceled if the pool stops.
 //
 // New panics with [executor.ErrInvalid] if e or fn is nil, size < 1 or wait <
@@ -96,6 +97,9 @@ func New[In, Out any](e executor.Executor, size int, wait time.Duration, fn func
 //
 // A task that runs on the same pool as the batches must wait for the future
 // with [executor.Future.Join] and its own context, or it can deadlock the pool.
+// A task keeps its worker while it waits. So if each input comes from a task
+// that waits for it, batches can fill only if those tasks' pool has at least
+// size workers.
 func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) *executor.Future[Out] {
 	promise := executor.NewPromise[Out](nil)
 	if err := b.submit(ctx, &input[In, Out]{value: in, promise: promise}); err != nil {

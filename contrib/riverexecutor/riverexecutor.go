@@ -5,7 +5,10 @@
 //	var resize = riverexecutor.Define("resize", func(ctx context.Context, photo string) (int, error) { ... })
 //
 //	client, err := riverexecutor.Open(ctx, "tasks.db")
-//	go client.Serve(ctx, pool, 8, resize)       // in each worker process
+//	defer client.Close() // before the pool is closed
+//
+//	err = client.Serve(ctx, pool, 8, resize) // in each worker, until ctx is done
+//
 //	f, err := resize.Submit(ctx, client, photo) // in any process
 //	size, err := f.Get(ctx)
 //

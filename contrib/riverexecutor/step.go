@@ -10,6 +10,11 @@ import (
 // returns f's result. That function, the parent, holds no worker while it
 // waits.
 //
+//	files, err := list.Call(ctx, "list", month)
+//	if err != nil {
+//		return 0, err // which may be ErrSuspended
+//	}
+//
 // The parent runs more than once. The first call of a step submits a task, the
 // child, and returns [ErrSuspended], which the parent should return. When the
 // child has ended, the parent runs again from its top, and the same call
@@ -23,7 +28,11 @@ import (
 // run.
 //
 // step names the step within its parent. The child is submitted once, whichever
-// process dies, and the first input counts. The parent's end cancels it.
+// process dies, and the first input counts. When the parent ends, its
+// unfinished children are canceled.
+//
+// If no process serves f, the parent waits until one does. [Timeout] limits
+// each run of the parent, not the time between runs.
 //
 // Call returns [executor.ErrInvalid]:
 //   - outside a served function;
@@ -45,7 +54,8 @@ func (f *Func[In, Out]) Call(ctx context.Context, step string, in In) (out Out, 
 // a child for each, all or none, and returns their results in the order of in.
 //
 // When a child fails for good, the rest are canceled, and Map returns that
-// child's error without waiting for them to stop.
+// child's error without waiting for them to stop. The error has only the
+// child's text, so have the child name its input.
 func (f *Func[In, Out]) Map(ctx context.Context, step string, in []In) ([]Out, error) {
 	if err := f.check(); err != nil {
 		return nil, err
