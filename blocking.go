@@ -90,6 +90,7 @@ func (l *lane) awaitRoomLocked(t Task) error {
 	l.joinLineLocked(s)
 	m.Blocked++
 	defer l.recordBlockedLocked(t)()
+	defer l.notifyAtShutdownLocked(s.called)()
 	var done chan struct{}
 	if t.job.is(tied) {
 		t.job.mu.Lock()

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 )
@@ -15,6 +14,7 @@ type drain struct {
 	open     context.Context // ends at Shutdown
 	shutDown context.CancelFunc
 	holds    atomic.Int64
+	drained  atomic.Bool   // Shutdown has seen the end, so no task is accepted again
 	emptied  chan struct{} // notified when Shutdown should look again
 }
 
@@ -53,7 +53,10 @@ func (m *laneLimits) shutdown(ctx context.Context) error {
 func (m *laneLimits) isDrained() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.Active+m.Waiting == 0 && m.holds.Load() == 0
+	if m.Active+m.Waiting == 0 && m.holds.Load() == 0 {
+		m.drained.Store(true)
+	}
+	return m.drained.Load()
 }
 
 func (d *drain) noteEmptied() {
@@ -92,70 +95,23 @@ func (s *laneSpec) holdAll(take bool) {
 	}
 }
 
-// checkOpenLocked returns an error if t is too late for the lane, or for a
-// Limiter or key that it leads to.
-func (l *lane) checkOpenLocked(t Task) error {
-	if l.sender == nil {
-		return l.checkOpen(t)
-	}
-	return cmp.Or(l.checkOpen(t), l.sender.limited.checkOpen(t))
-}
-
+// checkOpen returns an error if t is too late for s, or for a Limiter or key
+// further in with no wrapper between.
 func (s *laneSpec) checkOpen(t Task) error {
 	for m := range s.allLimits {
-		if m.open.Err() == nil || t.mode&kept != 0 {
-			continue
-		}
-		if t.mode&nested == 0 || !lenderOf(t.Context()).hasSlot(func(l *lane) bool { return l.limits == m }) {
+		if m.open.Err() != nil && !m.acceptsLate(t) {
 			return errLimiterShutdown
 		}
 	}
 	return nil
 }
 
-// reachLimits tells the wrapped lanes that have sent t that it has come to the
-// Limiter or key s. A lane behind another Limiter has heard of that one.
-func (t Task) reachLimits(s *laneSpec) {
-	for l := t.links; l != nil; l = l.next {
-		if sub, ok := l.follower.(*submission); ok {
-			sub.mu.Lock()
-			if !sub.ended {
-				sub.limitedMany = sub.limitedMany || sub.lastLimited != nil && sub.lastLimited != s
-				sub.lastLimited = s
-				sub.sender.leadTo(s)
-				sub.limits.watchLimitsLocked(s)
-			}
-			sub.unlock()
-		}
-		if l.limits() != nil {
-			return
-		}
+// acceptsLate reports whether m, which is shut down, accepts t all the same.
+func (m *laneLimits) acceptsLate(t Task) bool {
+	if t.mode&kept != 0 {
+		return !m.drained.Load()
 	}
-}
-
-// likelyLimitedLocked is likelyPoolLocked for a Limiter or key behind the
-// wrapper.
-func (l *lane) likelyLimitedLocked() *laneSpec {
-	if l.limitedMany && l.lastLimited.checkOpen(Task{}) != nil {
-		return nil
-	}
-	return l.lastLimited
-}
-
-// leadTo notes which Limiter or key the wrapper has chosen last. to may be nil.
-func (s *sender) leadTo(to *laneSpec) {
-	if s.holdsLimited {
-		to.holdAll(true)
-		s.limited.holdAll(false)
-	}
-	s.limited = to
-}
-
-func (s *sender) holdLimited(want bool) {
-	if want != s.holdsLimited {
-		s.holdsLimited = want
-		s.limited.holdAll(want)
-	}
+	return t.mode&nested != 0 && lenderOf(t.Context()).hasSlot(func(l *lane) bool { return l.limits == m })
 }
 
 // A leftBacklog is the link of a job that has ended in a backlog, and so has no

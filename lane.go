@@ -77,7 +77,7 @@ type laneSpec struct {
 
 	// Like lastPool and routed, for the Limiters and keys behind the wrapper.
 	// Guarded by mu.
-	lastLimited *laneSpec
+	lastLimited limitsPath
 	limitedMany bool
 }
 

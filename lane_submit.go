@@ -46,14 +46,17 @@ func submitToLane[F laneFinder](t Task, find F) error {
 	if j.at.Load() != nil {
 		return t.unclaimable()
 	}
+	if s.limits != nil {
+		t.reachLimits(s)
+	}
 	if t.mode&probing != 0 {
+		if err := s.checkOpen(t); err != nil {
+			return err
+		}
 		return s.exec.ExecuteTask(t)
 	}
 	if s.timed() {
 		j.stamp()
-	}
-	if s.limits != nil {
-		t.reachLimits(s)
 	}
 	if s.pool != nil && t.links.hasLane() {
 		defer t.reach(s.pool).release()
@@ -67,11 +70,12 @@ func submitLockedToLane[F laneFinder](t Task, find F) error {
 	l := find.laneLocked()
 	if l.needsProbeLocked(l.modeLocked(t)) {
 		l.unlock()
-		p := probe(t.Context(), l.exec)
+		p, path := probe(t.Context(), l.exec)
 		l.mu.Lock()
 		l = find.laneLocked() // a key may have been forgotten meanwhile
 		if p != nil {
 			l.routeLocked(p)
+			l.leadToLocked(path)
 		}
 	}
 	return l.submitAndUnlock(t)
@@ -122,7 +126,7 @@ func (l *lane) acceptLocked(t Task, from *location) error {
 	if l.helper && l.busy {
 		t.mode |= kept
 	}
-	if err := l.checkOpenLocked(t); err != nil {
+	if err := l.checkOpen(t); err != nil {
 		if from != nil {
 			t.job.loosen(nil)
 		}
@@ -197,7 +201,7 @@ func (l *lane) mustWaitLocked(m mode) bool {
 
 // checkStateLocked returns why a shutdown keeps t out of the backlog, or nil.
 func (l *lane) checkStateLocked(t Task) error {
-	switch err := l.checkOpenLocked(t); {
+	switch err := l.checkOpen(t); {
 	case err != nil:
 		return err
 	case l.pool != nil:
@@ -211,7 +215,7 @@ func (l *lane) checkStateLocked(t Task) error {
 		l.routeLocked(p)
 	}
 	if l.sender.limited == nil && l.active == 0 {
-		l.sender.leadTo(l.likelyLimitedLocked())
+		l.leadToLocked(l.likelyLimitedLocked())
 	}
 	return cmp.Or(l.sender.limited.checkOpen(t), l.checkRoutesLocked(t))
 }

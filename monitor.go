@@ -46,7 +46,7 @@ func (r *runner) record() *monitor.Runner {
 		r.hooked = new(hookState)
 	}
 	if r.hooked.record == nil {
-		r.hooked.record = m.Join(goroutineID(), r.onCaller)
+		r.hooked.record = m.Join(goroutineID(), r.onCaller, r.onCaller && r.lender == nil)
 	}
 	return r.hooked.record
 }

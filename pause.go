@@ -24,8 +24,8 @@ func (m *laneLimits) pauseLanes() {
 		return
 	}
 	m.Paused, m.watches = true, map[context.Context]func() bool{}
-	m.watchLimitsLocked(&m.laneSpec)
-	m.watchLimitsLocked(m.lastLimited)
+	m.watchPathLocked(limitsPath{&m.laneSpec})
+	m.watchPathLocked(m.lastLimited)
 	if p := m.lastPool.Load(); p != nil {
 		m.watchLocked(p.open)
 	}
@@ -34,7 +34,7 @@ func (m *laneLimits) pauseLanes() {
 		if l.sender == nil {
 			continue
 		}
-		m.watchLimitsLocked(l.sender.limited)
+		m.watchPathLocked(l.sender.limited)
 		for _, r := range l.sender.routes {
 			m.watchLocked(r.pool.open)
 		}
@@ -52,9 +52,9 @@ func (m *laneLimits) watchLocked(open context.Context) {
 	}
 }
 
-func (m *laneLimits) watchLimitsLocked(s *laneSpec) {
-	for limits := range s.allLimits {
-		m.watchLocked(limits.open)
+func (m *laneLimits) watchPathLocked(path limitsPath) {
+	for open := range path.opens {
+		m.watchLocked(open)
 	}
 }
 

@@ -125,7 +125,7 @@ func (p *keyedPipe[K, In, Out]) goOnAndUnlock(key K) {
 	}
 	next := k.waiting.Pop()
 	p.mu.Unlock()
-	p.stream.submit(&next.job, owed|kept|byTask, nil)
+	p.stream.submit(&next.job, owed|byTask, nil)
 }
 
 func (it *keyedItem[K, In, Out]) done() {

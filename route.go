@@ -113,32 +113,41 @@ func (s *sender) countSends(n int) {
 }
 
 // needsProbeLocked reports whether a new task would be rejected because the
-// pool that the wrapper chose last is shut down, though it may now choose
-// another.
+// pool or Limiter that the wrapper chose last is shut down, though it may now
+// choose another.
 func (l *lane) needsProbeLocked(m mode) bool {
 	s := l.sender
-	if s == nil || l.helper || m&kept != 0 || s.latest == nil || s.latest.ctl.state() == StateRunning {
+	if s == nil || l.helper || m&kept != 0 {
+		return false
+	}
+	if (s.latest == nil || s.latest.ctl.state() == StateRunning) && s.limited.checkOpen(Task{}) == nil {
 		return false
 	}
 	return l.active+l.backlog.len() > 0 && l.mustWaitLocked(m)
 }
 
 // probe returns the pool to which a wrapper would send a task with ctx, if that
-// is running, and otherwise nil. The real task cannot find out, since it must
-// wait its turn and pass through the wrapper once. So probe sends one that does
-// nothing.
-func probe(ctx context.Context, wrapper Executor) *Pool {
+// is running, and otherwise nil. It also returns the Limiters on the way. The
+// real task cannot find out, since it must wait its turn and pass through the
+// wrapper once. So probe sends one that does nothing.
+func probe(ctx context.Context, wrapper Executor) (*Pool, limitsPath) {
 	var found prober
 	t := newDetached(plainTask{ctx: ctx, fn: func(context.Context) {}})
 	t.mode, t.links = probing, &link{follower: &found}
 	if wrapper.ExecuteTask(t) != nil {
-		return nil
+		return nil, nil
 	}
-	return found.Load()
+	if p := found.Load(); p != nil { // so the probe has gone all the way
+		return p, found.path
+	}
+	return nil, nil
 }
 
 // A prober follows a probe.
-type prober struct{ atomic.Pointer[Pool] }
+type prober struct {
+	atomic.Pointer[Pool]
+	path limitsPath
+}
 
 func (f *prober) note(e event, p *Pool) {
 	if e == reached && p.ctl.state() == StateRunning {

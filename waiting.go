@@ -120,10 +120,7 @@ func (s *scan) lanes(p *Pool) (lanes []*lane) {
 func (s *scan) backlog(l *lane) {
 	s.lock, s.unlock = l.mu.Lock, l.mu.Unlock
 	s.lock()
-	where := monitor.ForLimit
-	if l.active < l.width && l.limits != nil && l.limits.Interval != 0 || l.limits.isOnHoldLocked() {
-		where = monitor.ForLeave
-	}
+	where := l.waitsForLocked()
 	s.jobs(l.backlog.jobs.All, l.backlog.jobs.Len(), where, l)
 	for some := range l.backlog.plain.Segments {
 		for _, t := range some {
@@ -132,6 +129,19 @@ func (s *scan) backlog(l *lane) {
 		s.pause()
 	}
 	s.unlock()
+}
+
+// waitsForLocked returns what the lane's backlog waits for.
+func (l *lane) waitsForLocked() monitor.Where {
+	for m := range l.allLimits {
+		if m.mu != l.mu {
+			break // its fields need another lock
+		}
+		if m.Paused || m.Interval != 0 && (m != l.limits || l.active < l.width) {
+			return monitor.ForLeave
+		}
+	}
+	return monitor.ForLimit
 }
 
 // keyOrNil returns the key that the lane belongs to or submits to, or nil. l

@@ -22,8 +22,8 @@ type sender struct {
 	routes []*route // the pools that the lane has reached since it became busy
 	latest *Pool    // the last that it has ever reached, or nil
 
-	limited      *laneSpec // the Limiter or key that it has last reached since it became busy, or nil
-	holdsLimited bool      // it has a hold on that: see drain.go
+	limited      limitsPath // where its last task has come since it became busy
+	holdsLimited bool       // it has holds on those: see drain.go
 
 	retry   *time.Timer // not nil while the lane waits to try again after ErrSaturated
 	backoff time.Duration
@@ -87,7 +87,7 @@ func (l *lane) balanceWrappedLocked() {
 	idle := !owes && l.active == 0 && s.calls == 0
 	if idle {
 		s.resume()
-		s.leadTo(nil)
+		l.leadToLocked(nil)
 	}
 	s.holdLimited(owes || s.calls+s.inTransit > 0)
 	s.dropRoutes(func(r *route) bool { return idle || r.passed && r.left <= 0 && s.inTransit == 0 })
@@ -126,7 +126,7 @@ func (l *lane) callLocked(t Task, accepted bool) error {
 	token := l.takeSlotLocked(&sent)
 	sub.link = link{follower: sub, helper: l.helper, next: sent.links}
 	sent.links = &sub.link
-	door := !l.busy
+	door := !l.busy && (!l.helper || t.mode&owed == 0) // PipeKeyed can owe an item while its lane is idle
 	if l.busy {
 		s.calls++
 	}
@@ -185,7 +185,7 @@ func (sub *submission) putBack(t Task, refusal error, accepted bool) error {
 		return refusal
 	}
 	sub.landLocked()
-	sub.ended = true
+	sub.ended, l.busy = true, true
 	l.countLocked(-1, 0)
 	l.backlog.pushFront(t.job)
 	s.countSends(-1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -19,10 +20,18 @@ type batch[In, Out any] struct {
 	filler *input[In, Out] // the input that filled it, or nil
 	sent   chan struct{}   // closed when the executor has accepted or rejected it
 
+	// goOn says that it has. The executor may run or end the batch before it
+	// returns, and a Submit from the function or a callback must not wait for
+	// that.
+	goOn func()
+
 	inputs  []*input[In, Out]
 	results []Out  // one for each input, or nil if all have failed alike
 	errs    Errors // likewise, or nil if none has failed
 }
+
+// runKey finds goOn in the context of a batch's function.
+type runKey struct{}
 
 var errAbandoned = errors.New("executor: batch: the executor called runtime.Goexit")
 
@@ -45,6 +54,7 @@ func (in *input[In, Out]) hasEnded() bool {
 // pass gives the batch's task to the executor. However that goes, finish is
 // called once.
 func (b *batch[In, Out]) pass(t executor.Task) error {
+	b.latest.Name(t, reflect.ValueOf(b.fn).Pointer())
 	b.latest.Follow(t)
 	for _, in := range b.inputs {
 		share.Of(in.promise).Follow(t)
@@ -68,7 +78,7 @@ func (b *batch[In, Out]) run(ctx context.Context) error {
 	for i, in := range b.inputs {
 		values[i] = in.value
 	}
-	results, err := b.fn(ctx, values)
+	results, err := b.fn(context.WithValue(ctx, runKey{}, b.goOn), values)
 	var errs Errors
 	switch each := errors.As(err, &errs); {
 	case err != nil && !each:
@@ -86,7 +96,10 @@ func (b *batch[In, Out]) run(ctx context.Context) error {
 }
 
 // finish ends the futures. err is the task's.
-func (b *batch[In, Out]) finish(err error) { b.finishFrom(0, err) }
+func (b *batch[In, Out]) finish(err error) {
+	b.goOn()
+	b.finishFrom(0, err)
+}
 
 func (b *batch[In, Out]) finishFrom(next int, err error) {
 	defer func() {

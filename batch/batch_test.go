@@ -283,6 +283,27 @@ func TestTasksThatFillAPoolCanJoinBatchesOnIt(t *testing.T) {
 	}
 }
 
+func TestACallbackOrTheFunctionCanSubmitWhileItsBatchIsOnItsWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var b *batch.Batcher[int, int]
+		futures := make(chan future, 1)
+		b = batch.New(executor.ExecutorFunc(func(executor.Task) error { return errBoom }), 2, time.Second, new(rig).double)
+		b.Submit(bg, 1).OnDone(func(int, error) { futures <- b.Submit(bg, 2) })
+		assert.Equal(t, []string{"not run 0 boom"}, ends(<-futures))
+		require.NoError(t, b.Close())
+
+		inline := executor.ExecutorFunc(func(t executor.Task) error { t.Run(); return nil })
+		b = batch.New(inline, 2, time.Second, func(ctx context.Context, in []int) ([]int, error) {
+			if in[0] == 1 {
+				futures <- b.Submit(context.WithoutCancel(ctx), 2)
+			}
+			return in, nil
+		})
+		assert.Equal(t, []string{"succeeded 1 <nil>", "succeeded 2 <nil>"}, ends(b.Submit(bg, 1), <-futures))
+		require.NoError(t, b.Close())
+	})
+}
+
 func TestABadArgumentIsNamed(t *testing.T) {
 	r, e := new(rig), executor.NewFixedPool(1)
 	defer e.Close()

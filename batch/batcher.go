@@ -97,9 +97,9 @@ func New[In, Out any](e executor.Executor, size int, wait time.Duration, fn func
 //
 // A task that runs on the same pool as the batches must wait for the future
 // with [executor.Future.Join] and its own context, or it can deadlock the pool.
-// A task keeps its worker while it waits. So if each input comes from a task
-// that waits for it, batches can fill only if those tasks' pool has at least
-// size workers.
+// So can a blocking Limiter between the Batcher and that pool. A task keeps its
+// worker while it waits. So if each input comes from a task that waits for it,
+// batches can fill only if those tasks' pool has at least size workers.
 func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) *executor.Future[Out] {
 	promise := executor.NewPromise[Out](nil)
 	if err := b.submit(ctx, &input[In, Out]{value: in, promise: promise}); err != nil {
@@ -116,6 +116,9 @@ func (b *Batcher[In, Out]) submit(ctx context.Context, in *input[In, Out]) error
 		return invalid("the context is nil")
 	case ctx.Err() != nil:
 		return ctx.Err()
+	}
+	if goOn, ok := ctx.Value(runKey{}).(func()); ok {
+		goOn()
 	}
 	share.Of(in.promise).Tie(ctx)
 	b.mu.Lock()
@@ -160,6 +163,7 @@ func (b *Batcher[In, Out]) addLocked(in *input[In, Out]) (filled bool) {
 				b.flushLocked()
 			}
 		})
+		next.goOn = sync.OnceFunc(b.admitBlocked)
 		b.filling = next
 	}
 	b.filling.inputs = append(b.filling.inputs, in)
@@ -182,8 +186,8 @@ func (b *Batcher[In, Out]) flushLocked() {
 	}
 }
 
-// goOn follows the sending of a batch, and lets in the blocked inputs.
-func (b *Batcher[In, Out]) goOn() {
+// admitBlocked follows the sending of a batch, and lets in the blocked inputs.
+func (b *Batcher[In, Out]) admitBlocked() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.sending.sent)
@@ -202,6 +206,10 @@ func (b *Batcher[In, Out]) goOn() {
 
 // Flush submits the current batch however small it is, and waits until the
 // executor has accepted or rejected it.
+//
+// Flush has no context, so it cannot run the batch as [executor.Future.Join]
+// does. A task must not call it if the batch could block on the task's own
+// pool.
 func (b *Batcher[In, Out]) Flush() {
 	if b == nil || b.fn == nil {
 		panic(errNoBatcher)

@@ -95,7 +95,7 @@ func ownStack(text string, depth int) stack {
 		switch {
 		case isRecording(line):
 			function = ""
-		case !elided && !strings.HasPrefix(line, "\t") && !strings.HasPrefix(line, library):
+		case !elided && !strings.HasPrefix(line, "\t") && !strings.HasPrefix(line, library) && !strings.HasPrefix(line, module+"/batch."):
 			function = line
 		}
 		frames.WriteString(line)

@@ -35,7 +35,7 @@ const (
 	overdueFactor = 4
 	leastPatience = 10 * time.Second
 	asidePatience = 30 * time.Second // for a hook, a handler, a callback or worker init
-	firstPatience = 30 * time.Minute // in a pool in which no task has finished
+	firstPatience = 30 * time.Minute // in a pool in which no task has succeeded
 
 	leastFailures = 3 // fewer in a minute say nothing of a pool
 )
@@ -87,9 +87,9 @@ func (e evidence) isFull() bool {
 }
 
 // stuck says why the pool is hung, or returns "". It is hung if a task is
-// overdue and no other has finished for as long.
+// overdue and no worker has finished another for as long.
 //
-// A function that has never returned can only be compared with the pool's
+// A function that has never succeeded can only be compared with the pool's
 // others, and may be a loop that is meant to last. So it counts only if all
 // running tasks are overdue, and they fill the pool or keep others waiting.
 func (e evidence) stuck() string {
@@ -109,12 +109,12 @@ func (e evidence) stuck() string {
 		switch {
 		case !a.InFunction:
 			patience, known = asidePatience, true
-		case e.history.LastFinish == 0:
+		case len(e.history.Longest) == 0:
 			patience = firstPatience
 		}
 		age := e.now.Since(a.Began)
-		if age < patience || e.history.LastFinish != 0 && e.now.Since(e.history.LastFinish) < patience {
-			all = false
+		if age < patience || e.history.LastOnWorker != 0 && e.now.Since(e.history.LastOnWorker) < patience {
+			all = all && a.Beside
 			continue
 		}
 		if sure = sure || known; age > oldest {
@@ -132,7 +132,7 @@ func (e evidence) overdue(a monitor.Activity, usual time.Duration) string {
 	switch {
 	case !a.InFunction:
 		return "A worker has been in a hook, a handler, a callback or its init for " + age
-	case e.history.LastFinish == 0:
+	case len(e.history.Longest) == 0:
 		return "A task has run for " + age
 	}
 	return fmt.Sprintf("A task has run for %s, where others took at most %s", age, brief(usual))

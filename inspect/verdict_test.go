@@ -59,7 +59,7 @@ func TestEachVerdictIsRightOnTheFirstLoad(t *testing.T) {
 			r.timers(1).ScheduleAtFixedRate(bg, 0, 24*time.Hour, sleeps(time.Second))
 		}, 20 * time.Hour, idle, "No task is running."},
 		"short tasks": {func(r rig) { submit(executor.Limit(r.pool("p", 4), 2, 9000), 9000, sleeps(100*time.Millisecond)) },
-			2*time.Minute - time.Millisecond, working, "1,208 finished in the last minute"},
+			2*time.Minute - time.Millisecond, working, "6,600 tasks are waiting, the oldest for 2m0s. 1,2"},
 		"a loop beside free workers": {func(r rig) { submit(warm(r.pool("p", 4)), 1, loops) }, 5 * time.Hour, working, "the oldest for 5h0m0s"},
 		"a loop, and tasks that wait for a rate": {func(r rig) {
 			p := r.pool("p", 4)
@@ -86,6 +86,29 @@ func TestEachVerdictIsRightOnTheFirstLoad(t *testing.T) {
 			submit(p, 10_000, sleeps(time.Second))
 			submit(p, 1, sleeps(forever))
 		}, 8 * time.Hour, hung, "at most 1s"},
+		"stuck under CallerRuns": {func(r rig) {
+			p := warm(r.pool("p", 2, executor.WithQueue(executor.NewLinkedQueue(20)), executor.WithRejectPolicy(executor.CallerRuns)))
+			submit(p, 22, loops)
+			submit(p, 60, sleeps(time.Second))
+		}, 0, hung, "20 tasks are waiting"},
+		"a quick failure, then a long run": {func(r rig) {
+			p, runs := r.pool("p", 1), 0
+			submit(p, 2, func(ctx context.Context) error {
+				if runs++; runs == 1 {
+					return fails(ctx)
+				}
+				return loops(ctx)
+			})
+		}, 5 * time.Minute, full, "the oldest for 5m0s"},
+		"a loop, and tasks in front of a pause": {func(r rig) {
+			p := warm(r.pool("p", 4))
+			l := executor.NewLimiter(p, 1, 0)
+			l.SetBlocking(true)
+			l.Pause()
+			submit(p, 1, loops)
+			submit(executor.NewKeyed[int](l, 1, 9).For(1), 3, loops)
+			go submit(l, 1, loops)
+		}, time.Hour, working, "4 tasks are waiting"},
 		"failing":             {func(r rig) { submit(warm(r.pool("p", 2)), 30, fails) }, time.Second, failing, "30 of 50 tasks failed in the last minute"},
 		"a few fail":          {func(r rig) { submit(warm(r.pool("p", 2)), 3, fails) }, time.Second, idle, "23 finished"},
 		"failed a minute ago": {func(r rig) { submit(r.pool("p", 2), 30, fails) }, 61 * time.Second, idle, "1m1s ago"},

@@ -73,7 +73,7 @@ func (t *tally) add(task monitor.Task) {
 	if task.Where == monitor.ForWorker {
 		t.total.forWorkers++
 	}
-	if task.Where != monitor.ForLeave {
+	if task.Where == monitor.ForWorker || task.Where == monitor.ForLimit {
 		t.total.heldUp = max(t.total.heldUp, age)
 	}
 

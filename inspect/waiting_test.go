@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/executor/executor"
+	"github.com/executor/executor/batch"
 	"github.com/executor/executor/internal/monitor"
 )
 
@@ -68,8 +69,9 @@ func TestWaitingTasksAreGroupedLargestFirst(t *testing.T) {
 	}
 }
 
-func fetch(context.Context) (int, error)      { return 0, nil }
-func parse(context.Context, int) (int, error) { return 0, nil }
+func store(_ context.Context, in []int) ([]int, error) { return in, nil }
+func fetch(context.Context) (int, error)               { return 0, nil }
+func parse(context.Context, int) (int, error)          { return 0, nil }
 
 func TestAHelpersTasksHaveTheUsersFunctionsName(t *testing.T) {
 	bubble(t, func(t *testing.T, r rig) {
@@ -85,8 +87,11 @@ func TestAHelpersTasksHaveTheUsersFunctionsName(t *testing.T) {
 			}
 		}()
 		executor.NewGroup(bg, key).Go(fails)
+		batch.New(p, 1, 0, store).Submit(bg, 1)
 		groups := r.waiting()
-		require.Len(t, groups, 3)
+		require.Len(t, groups, 4)
+		slices.Sort(groups[2:])
+		assert.Contains(t, groups[3], "1 store for a worker")
 		assert.Contains(t, groups[0], "3 parse for a worker")
 		assert.Contains(t, groups[1], "2 fetch for a worker")
 		assert.Contains(t, groups[2], `1 fails for a worker; tenant "", key *int(0x`)
@@ -153,6 +158,25 @@ func TestThePoolGoesOnWhileItsWaitingTasksAreListed(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestEachTenantIsCountedOnceWhileTheyTakeTurns(t *testing.T) {
+	bubble(t, func(t *testing.T, r rig) {
+		p, turn := r.pool("mail", 1, executor.WithQueue(executor.NewFairQueue(100_000))), make(chan struct{})
+		defer close(turn)
+		for i := range 4 * 3000 {
+			require.NoError(t, p.Execute(executor.ContextWithTenant(bg, fmt.Sprint(i%4), 1), func(context.Context) { <-turn; time.Sleep(time.Millisecond) }))
+		}
+		counts := map[string]int{}
+		monitor.Of(p).Waiting(func(task monitor.Task) {
+			if counts[task.Tenant]++; counts[task.Tenant]%1400 == 0 {
+				turn <- struct{}{}
+			}
+		})
+		for tenant := range 4 {
+			assert.InDelta(t, 3000, counts[fmt.Sprint(tenant)], 5)
+		}
+	})
 }
 
 func TestScheduledTasksAreListedSoonestFirstWithTheirErrors(t *testing.T) {

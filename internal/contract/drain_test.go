@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -129,5 +130,60 @@ func TestClosingALimiterWaitsForAPipelinesEarlierStages(t *testing.T) {
 		require.NoError(t, l.Close())
 		now, most := running.read()
 		assert.Equal(t, []int{0, 4}, []int{now, most})
+	})
+}
+
+func TestNothingStartsOnALimiterAfterCloseHasReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 2, 2)
+		inner := executor.NewLimiter(p.Pool, 2, 2)
+		front := executor.NewLimiter(executor.NewLimiter(wrapped(inner), 1, 9), 1, 9)
+		require.NoError(t, front.SetRate(1, 1))
+		var ran log[int]
+		for i := range 4 {
+			require.NoError(t, front.Execute(bg, ran.adder(i)))
+		}
+		closed := async(inner.Close)
+		assert.ErrorIs(t, front.Execute(bg, nothing), executor.ErrShutdown)
+		require.NoError(t, <-closed)
+		assert.Equal(t, indexes(4), ran.all())
+
+		unaware := executor.NewLimiter(wrapped(inner), 1, 1)
+		unaware.Pause()
+		f := executor.Go(bg, unaware, succeed)
+		unaware.Resume()
+		<-f.Done()
+		assertNotRun(t, f, executor.ErrShutdown)
+	})
+}
+
+func TestABusyLimiterFollowsItsWrapperFromALimiterThatIsShutDownToAnother(t *testing.T) {
+	for _, n := range []int{1, 4} { // with its slots full, and free
+		synctest.Test(t, func(t *testing.T) {
+			p := newPool(t, 4, 4)
+			old, next := executor.NewLimiter(p.Pool, 2, 2), executor.NewLimiter(p.Pool, 2, 2)
+			var current atomic.Pointer[executor.Limiter]
+			current.Store(old)
+			front := executor.NewLimiter(executor.ExecutorFunc(func(t executor.Task) error { return current.Load().ExecuteTask(t) }), n, 9)
+			release := occupy(t, front, 1)
+			closed := async(old.Close)
+			assert.ErrorIs(t, front.Execute(bg, nothing), executor.ErrShutdown)
+			current.Store(next)
+			f := executor.Go(bg, front, succeed)
+			release()
+			assert.NoError(t, errors.Join(<-closed, errOf(f.Get(bg))))
+		})
+	}
+}
+
+func TestASubmitterBlockedInFrontOfALimiterIsToldOfItsShutdown(t *testing.T) {
+	forEach(t, twoWays, func(t *testing.T, via way) {
+		inner := executor.NewLimiter(newPool(t, 2, 2).Pool, 2, 2)
+		front := executor.NewLimiter(via(inner), 1, 0)
+		front.SetBlocking(true)
+		defer occupy(t, front, 1)()
+		blocked := block(bg, t, front, nothing)
+		require.Error(t, inner.Shutdown(endedCtx()))
+		assert.ErrorIs(t, <-blocked, executor.ErrShutdown)
 	})
 }

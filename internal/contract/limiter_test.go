@@ -142,7 +142,7 @@ func TestResizingALimiterKeepsOrderAndEveryTask(t *testing.T) {
 
 		require.NoError(t, l.Resize(1, 0))
 		assert.Equal(t, executor.LimitStats{Active: 4, Waiting: 4, Keys: l.keys}, l.settled())
-		assert.ErrorContains(t, l.exec.Execute(bg, nothing), "0 are already waiting")
+		assert.ErrorContains(t, l.exec.Execute(bg, nothing), "already has 0 tasks waiting")
 		time.Sleep(1500 * ms)
 		assert.Equal(t, 1, l.Stats().Active)
 		time.Sleep(4 * time.Second)

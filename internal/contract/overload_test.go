@@ -74,7 +74,7 @@ func TestAfterARefusalTheLimitIsAFifthForAsLongAsItself(t *testing.T) {
 		time.Sleep(19*time.Second + ms)
 		accepted, err := fill(bg, p.Pool)
 		assert.Equal(t, 3, accepted, "two are still queued")
-		assert.ErrorContains(t, err, "the limit is 4s")
+		assert.ErrorContains(t, err, "the limit is 4s while the queue drains")
 
 		time.Sleep(20*time.Second - 1)
 		accepted, _ = fill(bg, p.Pool)

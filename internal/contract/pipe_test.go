@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"math"
 	"runtime"
@@ -269,5 +270,39 @@ func TestPipeKeyedAndForEachFinishInsideATaskThatFillsItsPool(t *testing.T) {
 			assert.NoError(t, executor.ForEach(ctx, via(p.Pool), 1, first, func(_ context.Context, i int) error { seen.add(i); return nil }))
 		})
 		assert.Equal(t, indexes(30), seen.all())
+	})
+}
+
+func TestPipeKeyedRunsNothingOnAnExecutorThatIsShutDown(t *testing.T) {
+	forEach(t, twoWays, func(t *testing.T, via way) {
+		p := newPool(t, 2, 2)
+		l := executor.NewLimiter(newPool(t, 2, 2).Pool, 2, 2)
+		defer occupy(t, p, 1)()
+		defer occupy(t, l, 1)()
+		require.Error(t, errors.Join(p.Shutdown(endedCtx()), l.Shutdown(endedCtx())))
+		for _, e := range []executor.Executor{p.Pool, l} {
+			for _, err := range executor.PipeKeyed(bg, via(e), 4, countTo(20, nil), func(int) int { return 0 }, same) {
+				assert.ErrorIs(t, err, executor.ErrShutdown)
+				synctest.Wait()
+			}
+		}
+	})
+}
+
+func TestAnItemThatWaitedForSkippedOnesIsOfferedToAWrapperAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, calls := newPool(t, 2, 2), atomic.Int32{}
+		picky := executor.ExecutorFunc(func(task executor.Task) error {
+			if calls.Add(1) <= 2 {
+				return executor.ErrSaturated
+			}
+			return p.ExecuteTask(task)
+		})
+		var failed []bool
+		for _, err := range executor.PipeKeyed(bg, picky, 2, countTo(3, nil), func(int) int { return 0 }, same) {
+			failed = append(failed, err != nil)
+			synctest.Wait()
+		}
+		assert.Equal(t, []bool{true, true, false}, failed)
 	})
 }

@@ -12,6 +12,7 @@
 package fair
 
 import (
+	"slices"
 	"time"
 
 	"github.com/executor/executor/internal/clock"
@@ -283,7 +284,7 @@ func (q *Queue[T, P]) charge(t *tenant[T, P], cost int64) {
 // All yields the elements in no particular order. If the queue changes
 // meanwhile, some may be missed or repeated.
 func (q *Queue[T, P]) All(yield func(*T) bool) {
-	for t := range q.turns.All {
+	for _, t := range slices.Collect(q.turns.All) { // a copy, since each Pop reorders the turns
 		for e := range t.elements.All {
 			if !yield(e) {
 				return

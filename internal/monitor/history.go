@@ -40,14 +40,16 @@ func (m *Monitor) countsLocked(now clock.Instant) *Counts {
 // periodTime, so one run that hung is forgotten in time, and a rare task's runs
 // are not.
 type runTimes struct {
-	longest [2]time.Duration
-	runs    int
-	began   clock.Instant
+	longest   [2]time.Duration
+	succeeded bool // until then, its runs may have failed before they did their work
+	runs      int
+	began     clock.Instant
 }
 
 const periodRuns, periodTime = 100, time.Hour
 
-func (m *Monitor) finish(function uintptr, now clock.Instant, ran time.Duration, failed bool) {
+func (m *Monitor) finish(a *Activity, now clock.Instant, failed bool) {
+	function := a.Task.Func
 	m.mu.Lock()
 	counts := m.countsLocked(now)
 	counts.Finished++
@@ -55,6 +57,9 @@ func (m *Monitor) finish(function uintptr, now clock.Instant, ran time.Duration,
 		counts.Failed++
 	}
 	m.lastFinish = now
+	if !a.Beside {
+		m.lastOnWorker = now
+	}
 	t := m.runTimes[function]
 	switch {
 	case t == nil:
@@ -64,10 +69,11 @@ func (m *Monitor) finish(function uintptr, now clock.Instant, ran time.Duration,
 		t = &runTimes{began: now}
 		m.runTimes[function] = t
 	case t.runs >= periodRuns && now.Since(t.began) >= periodTime:
-		*t = runTimes{longest: [2]time.Duration{0, t.longest[0]}, began: now}
+		*t = runTimes{longest: [2]time.Duration{0, t.longest[0]}, began: now, succeeded: t.succeeded}
 	}
 	t.runs++
-	t.longest[0] = max(t.longest[0], ran)
+	t.longest[0] = max(t.longest[0], now.Since(a.Began))
+	t.succeeded = t.succeeded || !failed
 	m.mu.Unlock()
 }
 
@@ -89,23 +95,26 @@ func (c *Counts) add(more Counts) {
 
 // A History is how a pool's tasks have ended.
 type History struct {
-	Counts                               // in the last Window
-	LastFinish clock.Instant             // zero if no task has finished
-	Longest    map[uintptr]time.Duration // the longest recent run of each function
+	Counts                                 // in the last Window
+	LastFinish   clock.Instant             // zero if no task has finished
+	LastOnWorker clock.Instant             // likewise, but for those that ran Beside
+	Longest      map[uintptr]time.Duration // the longest recent run of each function that has ever succeeded
 }
 
 // History returns the pool's history.
 func (m *Monitor) History() History {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	h := History{LastFinish: m.lastFinish, Longest: map[uintptr]time.Duration{}}
+	h := History{LastFinish: m.lastFinish, LastOnWorker: m.lastOnWorker, Longest: map[uintptr]time.Duration{}}
 	for _, s := range m.seconds {
 		if numberOf(clock.Now())-s.number < int64(len(m.seconds)) {
 			h.add(s.Counts)
 		}
 	}
 	for function, t := range m.runTimes {
-		h.Longest[function] = max(t.longest[0], t.longest[1])
+		if t.succeeded {
+			h.Longest[function] = max(t.longest[0], t.longest[1])
+		}
 	}
 	return h
 }

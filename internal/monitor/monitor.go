@@ -73,12 +73,13 @@ type Repeat struct {
 // A Monitor records what one pool's goroutines are doing, and how its tasks
 // have ended.
 type Monitor struct {
-	mu         sync.Mutex
-	runners    list.List[Runner, *Runner]
-	blocked    list.List[blocked, *blocked]
-	seconds    [Window/time.Second + 1]second
-	lastFinish clock.Instant
-	runTimes   map[uintptr]*runTimes // by function
+	mu           sync.Mutex
+	runners      list.List[Runner, *Runner]
+	blocked      list.List[blocked, *blocked]
+	seconds      [Window/time.Second + 1]second
+	lastFinish   clock.Instant
+	lastOnWorker clock.Instant
+	runTimes     map[uintptr]*runTimes // by function
 }
 
 // A blocked is the task of a submitter that waits for room in a Limiter or key.

@@ -27,6 +27,7 @@ func (r *Runner) Links() *list.Links[Runner] { return &r.links }
 type Activity struct {
 	Goroutine string // its ID
 	OnCaller  bool
+	Beside    bool   // on a caller that is no task of the pool, as under CallerRuns
 	Number    uint64 // of two Runners on one goroutine, the inner has the greater
 
 	Step       uint64 // differs from that of the Runner's earlier activities
@@ -40,8 +41,8 @@ type Activity struct {
 var numbers atomic.Uint64
 
 // Join adds a Runner, which is idle.
-func (m *Monitor) Join(goroutine string, onCaller bool) *Runner {
-	r := &Runner{monitor: m, now: Activity{Goroutine: goroutine, OnCaller: onCaller, Number: numbers.Add(1)}}
+func (m *Monitor) Join(goroutine string, onCaller, beside bool) *Runner {
+	r := &Runner{monitor: m, now: Activity{Goroutine: goroutine, OnCaller: onCaller, Beside: beside, Number: numbers.Add(1)}}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.runners.PushBack(r)
@@ -74,7 +75,7 @@ func (r *Runner) Call(ctx context.Context) {
 
 // Return records that the function has returned, and counts the task.
 func (r *Runner) Return(now clock.Instant, failed bool) {
-	r.monitor.finish(r.now.Task.Func, now, now.Since(r.now.Began), failed)
+	r.monitor.finish(&r.now, now, failed)
 	r.mu.Lock()
 	r.now.Step++
 	r.now.InFunction, r.now.Began = false, now

@@ -13,6 +13,9 @@ type Promise[Task any] interface {
 	// Follow says that t, which has yet to be submitted, works toward the
 	// result. A task that joins the future then runs t if t is waiting.
 	Follow(t Task)
+	// Name has the inspect page list t, which has yet to be submitted, under
+	// the function that starts at the address.
+	Name(t Task, function uintptr)
 	// Await waits until c is closed or ctx ends, and reports whether c was. If
 	// ctx is a task's, and the followed task waits for room in that task's
 	// pool, Await runs the followed task meanwhile, as a submitter under Block
