@@ -15,8 +15,8 @@ type Func[In, Out any] struct {
 type definition struct {
 	name, hash string
 	timeout    time.Duration
-	again      func(attempt int, err error) (time.Duration, bool) // nil without Retry
-	err        error                                              // of an option
+	retry      *retryPolicy // nil if errors are final
+	err        error        // of an option
 }
 
 // A FuncOption configures a function in [Define]. If one is invalid, every use

@@ -25,18 +25,22 @@ import (
 // own.
 func Retry(again func(attempt int, err error) (time.Duration, bool)) FuncOption {
 	return func(f *definition) {
-		f.again = again
+		f.retry = &retryPolicy{again}
 		if again == nil {
 			f.err = invalid("Retry is given a nil function; executor.Backoff makes one")
 		}
 	}
 }
 
+type retryPolicy struct {
+	again func(attempt int, err error) (time.Duration, bool)
+}
+
 // retryOrFail returns the change for an attempt that has ended with o, for
 // which again is to get err.
 func (a *attempt) retryOrFail(o outcome, err error) change {
-	again := a.queueOf(a.queueName).again
-	if again == nil {
+	policy := a.queueOf(a.queueName).retry
+	if policy == nil {
 		return a.complete(o)
 	}
 	decision := make(chan change, 1)
@@ -48,7 +52,7 @@ func (a *attempt) retryOrFail(o outcome, err error) change {
 			}
 			decision <- c
 		}()
-		if wait, goOn := again(a.Retries+1, err); goOn {
+		if wait, goOn := policy.again(a.Retries+1, err); goOn {
 			c = a.change(rivertype.JobStateRetryable, a.lost)
 			c.Delay, c.Queue = max(wait, 0).Seconds(), a.latestQueue()
 			c.Patch.metadata = metadata{WaitsFor: forRetry, Retries: a.Retries + 1, Error: &o}
