@@ -34,7 +34,7 @@ func heeding(name string) (f *riverexecutor.Func[string, string], starts, ends *
 func TestAtSIGTERMUnstartedTasksGoBackAndAKillThenCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, r *rig) {
-		c, p := r.open(), r.spawn(part{"worker", time.Second, 1})
+		c, p := r.open(), r.spawn(part{role: "worker", lease: time.Second, pool: 1})
 		futures, err := acts.SubmitAll(r.ctx, c, []string{"wait", "wait", "wait", "wait", "wait", "wait", "wait", "wait"})
 		require.NoError(t, err)
 		r.untilNoted("started", 1)

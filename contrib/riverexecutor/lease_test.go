@@ -47,7 +47,7 @@ func TestOnlyTheTaskThatKillsItsWorkersFails(t *testing.T) {
 			}
 			futures, err := acts.SubmitAll(r.ctx, r.open(), inputs)
 			require.NoError(t, err)
-			r.supervise(part{"worker", time.Second, pool})
+			r.supervise(part{role: "worker", lease: time.Second, pool: pool})
 			assert.ErrorIs(t, errOf(futures[0].Get(r.ctx)), riverexecutor.ErrWorkerLost)
 			assert.Equal(t, executor.StatusFailed, futures[0].Status())
 			for _, f := range futures[1:] {
@@ -61,7 +61,7 @@ func TestOnlyTheTaskThatKillsItsWorkersFails(t *testing.T) {
 func TestAnAttemptCountsOnlyIfItsFunctionStarted(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, r *rig) {
-		c, p := r.open(), r.spawn(part{"worker", time.Second, 1})
+		c, p := r.open(), r.spawn(part{role: "worker", lease: time.Second, pool: 1})
 		started := submit(r, c, acts, "wait")
 		r.untilNoted("started", 1)
 		claimed := submit(r, c, acts, "wait")

@@ -3,6 +3,7 @@
 package riverexecutor_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -70,9 +72,10 @@ func must(err error) {
 
 // A part is what another process is to do. Zero is the default.
 type part struct {
-	role  string
-	lease time.Duration
-	pool  int
+	role    string
+	lease   time.Duration
+	pool    int
+	program string // the default is the test binary
 }
 
 var (
@@ -137,7 +140,16 @@ type process struct {
 	wait  func() error
 }
 
-func (r *rig) spawn(p part) process { return r.start(os.Args[0], p) }
+func (r *rig) spawn(p part) process { return r.start(cmp.Or(p.program, os.Args[0]), p) }
+
+// withoutRaceDetector builds the test binary again. SQLite is twenty times slower
+// under the detector, which is too slow for a thousand tasks in a row.
+func withoutRaceDetector(t *testing.T) string {
+	program := filepath.Join(t.TempDir(), "worker")
+	out, err := exec.Command("go", "test", "-c", "-race=false", "-o", program).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return program
+}
 
 func (r *rig) start(program string, p part) process {
 	cmd := exec.Command(program)

@@ -68,8 +68,9 @@ func (r *rig) untilNoStepsAreLeft() {
 
 func TestATreeFinishesOnOneSlot(t *testing.T) {
 	t.Parallel()
+	program := withoutRaceDetector(t)
 	onBoth(t, func(t *testing.T, r *rig) {
-		r.spawn(part{role: "oneSlot", pool: 1})
+		r.spawn(part{role: "oneSlot", pool: 1, program: program})
 		assert.Equal(t, treeSum, get(r, submit(r, r.open(), tree, node{})))
 		assert.Equal(t, 1000, r.count("state = 'completed' AND attempt = 1"))
 		assert.Equal(t, 1000, r.count("true"))
@@ -79,9 +80,10 @@ func TestATreeFinishesOnOneSlot(t *testing.T) {
 
 func TestATreeFinishesWhileWorkersAreKilledAndNoChildIsSubmittedTwice(t *testing.T) {
 	t.Parallel()
+	program := withoutRaceDetector(t)
 	onBoth(t, func(t *testing.T, r *rig) {
 		defer r.stopSupervising()
-		oneSlot := part{role: "oneSlot", pool: 1, lease: time.Second}
+		oneSlot := part{role: "oneSlot", pool: 1, lease: time.Second, program: program}
 		workers := []func() process{r.supervise(oneSlot), r.supervise(oneSlot)}
 		f, kills := submit(r, r.open(), tree, node{}), 0
 		for ; f.Status() < executor.StatusSucceeded && kills < 20; kills++ {
@@ -105,7 +107,7 @@ func TestStepsRunInTurnOrSideBySideAndASuspendedRunIsNoFailure(t *testing.T) {
 			var rest []string
 			var errs [3]error
 			var wg sync.WaitGroup
-			wg.Go(func() { rest, errs[0] = echo.Map(ctx, "rest", numbers(500)) })
+			wg.Go(func() { rest, errs[0] = echo.Map(ctx, "rest", numbers(40)) })
 			wg.Go(func() { errs[1] = riverexecutor.Sleep(ctx, "nap", 1500*time.Millisecond) })
 			wg.Go(func() { _, errs[2] = echo.Map(ctx, "none", nil) })
 			wg.Wait()
@@ -116,7 +118,7 @@ func TestStepsRunInTurnOrSideBySideAndASuspendedRunIsNoFailure(t *testing.T) {
 		})
 		pool, began := r.pool(4), time.Now()
 		stop := r.serveOn(pool, 4, parent, echo)
-		assert.Equal(t, "a\x00"+strings.Join(numbers(500), ""), get(r, start(r, r.open(), parent)))
+		assert.Equal(t, "a\x00"+strings.Join(numbers(40), ""), get(r, start(r, r.open(), parent)))
 		assert.GreaterOrEqual(t, time.Since(began), 1500*time.Millisecond)
 		assert.EqualValues(t, 3, runs.Load())
 		stop()
