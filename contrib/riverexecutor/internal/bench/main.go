@@ -68,8 +68,11 @@ type engine struct {
 	alone    func(database string) figures
 }
 
-// measureSteps adds the rows of steps.go.
-var measureSteps func(e engine, add func(row, format string, args ...any))
+// These are set by steps.go.
+var (
+	measureSleeping func(database string) float64
+	measureSteps    func(e engine, add func(row, format string, args ...any))
+)
 
 type figures struct{ roundTrip, batch time.Duration }
 
@@ -114,9 +117,12 @@ func main() {
 		race(*against, dir, engines)
 		return
 	}
+	for _, e := range engines { // first, while the server has little to vacuum
+		add("share of a core for 5,000 idle futures", "%.1f%%", 100*idle(e.database()))
+		add("share of a core for a worker with 50 idle functions", "%.1f%%", 100*idleFunctions(e.database()))
+		add("share of a core for 10,000 sleeping parents, with their futures and a worker", "%.1f%%", 100*measureSleeping(e.database()))
+	}
 	for _, e := range engines {
-		share := idle(e.database()) // first, while the server has no other database to vacuum
-		forFunctions := idleFunctions(e.database())
 		var ourTrips, theirTrips, ourBatches, theirBatches []time.Duration
 		for range runs {
 			a, b := ours(e.database(), width, width), e.alone(e.database())
@@ -128,8 +134,6 @@ func main() {
 		a, b = tasks/median(ourBatches).Seconds(), tasks/median(theirBatches).Seconds()
 		add("tasks a second: ours with results, River's with none, and the ratio", "%.0f, %.0f, **%.2f**", a, b, a/b)
 		add("tasks a second that wait 100 ms, on 1, 2 and 4 processes of 8", "%.0f, %.0f, %.0f", scale(e.database(), 1), scale(e.database(), 2), scale(e.database(), 4))
-		add("share of a core for 5,000 idle futures", "%.1f%%", 100*share)
-		add("share of a core for a worker with 50 idle functions", "%.1f%%", 100*forFunctions)
 		measureSteps(e, add)
 	}
 	fmt.Println("| | PostgreSQL | SQLite |\n|---|--:|--:|")

@@ -11,7 +11,7 @@ import (
 )
 
 // This file is left out of a build against a commit, which may have no steps.
-func init() { measureSteps = steps }
+func init() { measureSleeping, measureSteps = sleeping, steps }
 
 const children = 10_000
 
@@ -34,7 +34,6 @@ var (
 )
 
 func steps(e engine, add func(row, format string, args ...any)) {
-	add("share of a core for 10,000 sleeping parents, with their futures and a worker", "%.1f%%", 100*sleeping(e.database()))
 	var maps, batches []time.Duration
 	for range runs {
 		maps = append(maps, served(e.database(), func(c *riverexecutor.Client) { expect(must(mapper.Submit(bg, c, children)), children) }))
