@@ -22,7 +22,9 @@ func (l *lane) sendLocked(spare *job) *job {
 		return nil
 	}
 	t := l.nextLocked(&l.pool.moving, spare)
-	_ = l.forwardLocked(t) // only a pool that has stopped rejects a task that is owed and kept
+	// t is owed and kept, so it is not rejected: the pool has not stopped, and
+	// a Limiter further in cannot finish draining while this lane has tasks.
+	_ = l.forwardLocked(t)
 	return t.job
 }
 

@@ -81,8 +81,8 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 	futures := make([]*Future[T], 0, len(fns))
 	defer func() { abortAll(b, futures) }()
 	for i, fn := range fns {
-		c := new(wrappedCall[T])
-		futures = append(futures, c.wrap(b.ctx, fn, func(ctx context.Context) (T, error) {
+		c := new(valueCall[T])
+		futures = append(futures, c.init(b.ctx, func(ctx context.Context) (T, error) {
 			v, err := fn(ctx)
 			// The winner does the canceling, since the caller may be running a
 			// loser.
@@ -91,6 +91,7 @@ func InvokeAny[T any](ctx context.Context, e Executor, fns ...func(context.Conte
 			}
 			return v, err
 		}))
+		c.job.nameAfter(entryOf(fn))
 		b.submit(&futures[i].job, 0, nil)
 	}
 

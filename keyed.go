@@ -133,7 +133,7 @@ func (e keyExecutor[K]) laneLocked() *lane {
 	k := e.keyed
 	l := k.lanes.Get(e.key)
 	if l == nil {
-		l = &lane{key: e, isKnown: true}
+		l = &lane{key: e, inKeyed: true}
 		l.init(&k.limits.laneSpec)
 		k.lanes.Set(e.key, l)
 	}

@@ -39,7 +39,7 @@ type lane struct {
 	backlog backlog
 	source  source       // where tasks come from after the backlog; may be nil
 	key     laneKey      // nil unless the lane is a key's; never changes
-	isKnown bool         // its Keyed has it, until it is next idle and has nothing to remember
+	inKeyed bool         // its Keyed has it, until it is next idle and has nothing to remember
 	blocked *blockedLine // nil while no submitter waits for room: see blocking.go
 	bucket  *bucket      // nil without a rate, and may be while it is full: see rate.go
 
@@ -152,7 +152,7 @@ func (s *laneSpec) timed() bool { return s.pool == nil || len(s.pool.hooks) > 0 
 
 // hasNextLocked reports whether the lane has a free slot and a task for it.
 func (l *lane) hasNextLocked() bool {
-	if l.limits.isOnHoldLocked() {
+	if l.limits.mustNotSendLocked() {
 		return false
 	}
 	if l.hasUrgentLocked() {
@@ -239,8 +239,8 @@ func (l *lane) tidyLocked() (owes bool) {
 		return owes
 	}
 	l.busy, l.shortTil = false, 0
-	if l.isKnown && l.blocked == nil && l.bucket == nil {
-		l.isKnown = false
+	if l.inKeyed && l.blocked == nil && l.bucket == nil {
+		l.inKeyed = false
 		l.key.forgetLocked()
 	}
 	return false

@@ -189,7 +189,7 @@ func (l *lane) countWaitingLocked() {
 // backlog.
 func (l *lane) mustWaitLocked(m mode) bool {
 	switch {
-	case l.active >= l.width, l.backlog.len() > 0, l.limits.isOnHoldLocked(), !l.hasTokenLocked():
+	case l.active >= l.width, l.backlog.len() > 0, l.limits.mustNotSendLocked(), !l.hasTokenLocked():
 		return true
 	case !l.busy:
 		return m&owed != 0 && !l.totalAllowsLocked()

@@ -117,16 +117,13 @@ func (j *job) describe(to *monitor.Task) {
 // its name.
 func entryOf[F any](function F) uintptr { return reflect.ValueOf(function).Pointer() }
 
-// A wrappedCall is a valueCall whose function is ours, and calls the user's.
-type wrappedCall[T any] struct {
-	valueCall[T]
+// nameAfter has the page list a new job under the user's function, where the
+// job's own function is ours and calls that one.
+func (j *job) nameAfter(users uintptr) { j.body = namedBody{j.body, users} }
+
+type namedBody struct {
+	body
 	users uintptr
 }
 
-func (c *wrappedCall[T]) wrap(ctx context.Context, users, ours func(context.Context) (T, error)) *Future[T] {
-	c.users, c.fn = entryOf(users), ours
-	c.job.tie(ctx, c)
-	return &c.Future
-}
-
-func (c *wrappedCall[T]) function() uintptr { return c.users }
+func (b namedBody) function() uintptr { return b.users }

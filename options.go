@@ -38,7 +38,7 @@ type config struct {
 	setup
 	limits
 	scheduled bool
-	sizes     [2]int // an adaptive pool's min and max
+	ceiling   int // an adaptive pool's max; core is its min
 	observers []Observer
 }
 
@@ -145,7 +145,7 @@ func newPool(c config, queue *Queue, opts []Option) (*Pool, error) {
 	p.monitorHolder = monitor.Hold(monitored{p})
 	q.pool = p
 	if c.adaptive {
-		p.load.sizer = adaptive.New(c.sizes[0], c.sizes[1], &p.load.runs)
+		p.load.sizer = adaptive.New(c.core, c.ceiling, &p.load.runs)
 		p.followSizerLocked()
 	}
 	if err := p.addTo(c.observers); err != nil {

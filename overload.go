@@ -38,7 +38,7 @@ import (
 func NewAdaptivePool(min, max int, opts ...Option) *Pool {
 	check(checkBounds(min, max))
 	c := config{setup: setup{adaptive: true}, limits: limits{core: min, max: min, coreTimeout: true}}
-	c.sizes = [2]int{min, max}
+	c.ceiling = max
 	return preset(c, NewLinkedQueue(1024), opts)
 }
 

@@ -47,7 +47,7 @@ func (m *laneLimits) pauseLanes() {
 
 // watchLocked has a pause end when open does. m may be nil.
 func (m *laneLimits) watchLocked(open context.Context) {
-	if m.isOnHoldLocked() && m.watches[open] == nil {
+	if m.mustNotSendLocked() && m.watches[open] == nil {
 		m.watches[open] = context.AfterFunc(open, m.resume)
 	}
 }
@@ -58,11 +58,11 @@ func (m *laneLimits) watchPathLocked(path limitsPath) {
 	}
 }
 
-// isOnHoldLocked reports whether the lanes must send nothing. m may be nil.
-func (m *laneLimits) isOnHoldLocked() bool { return m != nil && m.Paused }
+// mustNotSendLocked reports whether the lanes must send nothing. m may be nil.
+func (m *laneLimits) mustNotSendLocked() bool { return m != nil && m.Paused }
 
-// isPausedLocked is isOnHoldLocked, but is false from the moment of a shutdown,
-// which the watch takes a moment to act on.
+// isPausedLocked is mustNotSendLocked, but is false from the moment of a
+// shutdown, which the watch takes a moment to act on.
 func (m *laneLimits) isPausedLocked() bool {
 	for open := range m.watches {
 		if open.Err() != nil {

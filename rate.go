@@ -128,7 +128,7 @@ func (l *lane) setAlarmLocked() {
 		l.sleepLocked(0)
 	case b.hasWaiting(), l.backlog.len() > 0 && !l.bucketAllowsLocked():
 		l.sleepLocked(b.Since.Add(m.Interval))
-	case l.backlog.len()+l.active == 0 && l.isKnown:
+	case l.backlog.len()+l.active == 0 && l.inKeyed:
 		l.sleepLocked(m.When(b.Bucket, m.Burst))
 	default:
 		l.sleepLocked(0)

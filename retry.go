@@ -105,7 +105,7 @@ func (c placeless) Value(key any) any {
 // submitAndUnlock makes the next attempt.
 func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 	e, fn, own := r.exec, r.fn, &r.future.job
-	f := new(wrappedCall[T]).wrap(ctx, fn, func(ctx context.Context) (T, error) {
+	f := new(valueCall[T]).init(ctx, func(ctx context.Context) (T, error) {
 		r.mu.Lock()
 		r.startLocked()
 		r.pool = taskContextOf(ctx).pool()
@@ -113,6 +113,7 @@ func (r *retry[T]) submitAndUnlock(ctx context.Context, mode mode) {
 		return fn(ctx)
 	})
 	f.job.kind |= retried
+	f.job.nameAfter(entryOf(fn))
 	t := Task{job: &f.job}.exposed() // it can be canceled on its way
 	own.follow(&f.job)
 	f.OnDone(r.judge)

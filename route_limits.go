@@ -6,7 +6,9 @@ import (
 )
 
 // A wrapper may lead to a Limiter or a key, which can be shut down as a pool
-// can. This file is for those what route.go is for pools.
+// can. So a wrapped lane remembers which ones its tasks have come to. It keeps
+// them from finishing their shutdown while it has tasks left to send, and
+// rejects new tasks once one is shut down. route.go does the same for pools.
 
 // A limitsPath is the Limiters and keys that a task has come to through
 // wrappers, outermost first. It is never changed, only replaced.

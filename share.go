@@ -22,14 +22,7 @@ func (s sharedPromise[T]) Follow(t Task) {
 	s.promise.future.job.follow(t.job)
 }
 
-func (sharedPromise[T]) Name(t Task, function uintptr) { t.job.body = namedBody{t.job.body, function} }
-
-type namedBody struct {
-	body
-	users uintptr
-}
-
-func (b namedBody) function() uintptr { return b.users }
+func (sharedPromise[T]) Name(t Task, function uintptr) { t.job.nameAfter(function) }
 
 func (s sharedPromise[T]) Await(ctx context.Context, c <-chan struct{}) bool {
 	w, own := newWaiter(ctx), &s.promise.future.job

@@ -32,7 +32,7 @@ func (l *lane) keepTurnLocked() {
 	if l.turn == nil && l.totalAllowsLocked() {
 		return
 	}
-	hasTask := (l.backlog.len() > 0 || l.source != nil) && !l.limits.isOnHoldLocked()
+	hasTask := (l.backlog.len() > 0 || l.source != nil) && !l.limits.mustNotSendLocked()
 	switch wants := hasTask && l.busy && l.active < l.width && (l.bucket == nil || l.bucketAllowsLocked()); {
 	case !wants:
 		l.leaveTurnLocked()

@@ -27,7 +27,7 @@ func (m monitored) Waiting(visit func(monitor.Task)) {
 	s.jobs(p.next.All, p.next.Len(), monitor.ForWorker, nil)
 	s.jobs(p.line.All, p.line.Len(), monitor.ForRoom, nil)
 	s.jobs(p.policyJobs.All, p.policyJobs.Len(), monitor.ForRoom, nil)
-	s.jobs(p.tokenless.All, p.tokenless.Len(), monitor.ForLeave, nil)
+	s.jobs(p.tokenless.All, p.tokenless.Len(), monitor.ForRateOrResume, nil)
 	lanes := s.lanes(p)
 	s.unlock()
 	for _, l := range lanes {
@@ -138,7 +138,7 @@ func (l *lane) waitsForLocked() monitor.Where {
 			break // its fields need another lock
 		}
 		if m.Paused || m.Interval != 0 && (m != l.limits || l.active < l.width) {
-			return monitor.ForLeave
+			return monitor.ForRateOrResume
 		}
 	}
 	return monitor.ForLimit

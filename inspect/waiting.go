@@ -37,10 +37,10 @@ type waitingGroup struct {
 }
 
 var waitsFor = [...]string{
-	monitor.ForWorker: "a worker",
-	monitor.ForRoom:   "room",
-	monitor.ForLimit:  "its limit",
-	monitor.ForLeave:  "its rate, or Resume",
+	monitor.ForWorker:       "a worker",
+	monitor.ForRoom:         "room",
+	monitor.ForLimit:        "its limit",
+	monitor.ForRateOrResume: "its rate, or Resume",
 }
 
 // A tally counts waiting tasks by group, in bounded memory.

@@ -56,10 +56,10 @@ type Where uint8
 
 // The things that a task can wait for.
 const (
-	ForWorker Where = iota // in the pool's queue
-	ForRoom                // outside a queue or a Limiter that is full
-	ForLimit               // in a Limiter, key or helper that has its n tasks
-	ForLeave               // in one that has a rate, or is paused
+	ForWorker       Where = iota // in the pool's queue
+	ForRoom                      // outside a queue or a Limiter that is full
+	ForLimit                     // in a Limiter, key or helper that has its n tasks
+	ForRateOrResume              // in one that has a rate, or is paused
 )
 
 // A Repeat is the past of a repeating task.
