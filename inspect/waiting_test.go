@@ -160,6 +160,25 @@ func TestThePoolGoesOnWhileItsWaitingTasksAreListed(t *testing.T) {
 	}
 }
 
+func TestAScanDoesNotFollowATaskOutOfItsList(t *testing.T) {
+	bubble(t, func(t *testing.T, r rig) {
+		p, settled := r.pool("mail", 1), make(chan struct{})
+		defer close(settled)
+		l := executor.Limit(p, 1, executor.Unbounded)
+		submit(l, 1, loops)
+		executor.Go(bg, l, loops).OnDone(func(struct{}, error) { <-settled }) // keeps the rest on ShutdownNow's list
+		submit(l, 3000, loops)
+		visits := 0
+		monitor.Of(p).Waiting(func(monitor.Task) {
+			if visits++; visits == 1 {
+				go p.ShutdownNow()
+				synctest.Wait()
+			}
+		})
+		assert.Equal(t, 1024, visits, "only the batch that was copied before")
+	})
+}
+
 func TestEachTenantIsCountedOnceWhileTheyTakeTurns(t *testing.T) {
 	bubble(t, func(t *testing.T, r rig) {
 		p, turn := r.pool("mail", 1, executor.WithQueue(executor.NewFairQueue(100_000))), make(chan struct{})

@@ -3,6 +3,7 @@ package contract
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -23,7 +24,10 @@ func TestALimitersShutdownRejectsNewAndBlockedSubmittersAndFinishesTheRest(t *te
 		assert.ErrorIs(t, l.Shutdown(endedCtx()), context.Canceled)
 		assert.ErrorIs(t, <-blocked, executor.ErrShutdown)
 		assert.ErrorIs(t, l.exec.Execute(bg, nothing), executor.ErrShutdown)
-		closers := []<-chan error{async(l.Close), async(l.Close), async(l.Close)}
+		closers := make([]<-chan error, 20) // more than there will be notices
+		for i := range closers {
+			closers[i] = async(l.Close)
+		}
 		assert.Empty(t, closers[0])
 		release()
 		for _, closed := range closers {
@@ -186,4 +190,47 @@ func TestASubmitterBlockedInFrontOfALimiterIsToldOfItsShutdown(t *testing.T) {
 		require.Error(t, inner.Shutdown(endedCtx()))
 		assert.ErrorIs(t, <-blocked, executor.ErrShutdown)
 	})
+}
+
+func TestALimitersCloseWaitsForTheCallbacksOfATaskThatRanOffAPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, began := executor.NewLimiter(spawn, 1, 1), time.Now()
+		executor.Go(bg, l, func(context.Context) error { time.Sleep(ms); return nil }).OnDone(func(struct{}, error) { time.Sleep(time.Minute) })
+		require.NoError(t, l.Close())
+		assert.Equal(t, time.Minute+ms, time.Since(began))
+	})
+}
+
+func TestALimitersCloseWaitsForATaskWhoseHookIsBehindAnothers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1, executor.WithHooks(executor.Hooks{NotRun: func(context.Context, executor.TaskInfo, error) { time.Sleep(time.Minute) }}))
+		defer occupy(t, p, 1)()
+		ctx, cancel := context.WithCancel(bg)
+		var closers []<-chan error
+		limiters, futures := make([]*executor.Limiter, 3), make([]*executor.Future[struct{}], 3)
+		for i := range limiters {
+			limiters[i] = executor.NewLimiter(p.Pool, 1, 1)
+			futures[i] = executor.Go(ctx, limiters[i], succeed)
+		}
+		cancel()
+		synctest.Wait()
+		for i, l := range limiters {
+			closers = append(closers, async(func() error { return errors.Join(l.Close(), futures[i].Err()) }))
+		}
+		for _, closed := range closers {
+			assert.ErrorIs(t, <-closed, context.Canceled, "the future is done when Close returns")
+		}
+	})
+}
+
+func TestAFutureIsDoneWhenItsLimitersCloseReturns(t *testing.T) {
+	p := newPool(t, 2, 2)
+	for range scaled(100_000) {
+		l := executor.NewLimiter(p.Pool, 1, 1)
+		f := executor.Go(bg, l, succeed)
+		for l.Shutdown(endedCtx()) != nil { // polling finds the moment at which the slot is freed
+			runtime.Gosched()
+		}
+		require.Equal(t, executor.StatusSucceeded, f.Status())
+	}
 }

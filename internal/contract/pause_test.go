@@ -134,3 +134,18 @@ func TestAPausedLimiterIsNotJudgedByItsPoolsMaxWait(t *testing.T) {
 		}
 	})
 }
+
+func TestAPoolThatIsReachedDuringAPauseResumesItsLimiterAtShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, 1, 1)
+		var l *executor.Limiter
+		l = executor.NewLimiter(executor.ExecutorFunc(func(task executor.Task) error {
+			l.Pause()
+			return p.ExecuteTask(task)
+		}), 1, 1)
+		inside(t, l, nothing)
+		f := executor.Go(bg, l, succeed)
+		require.NoError(t, p.Close())
+		assert.Equal(t, executor.StatusSucceeded, f.Status())
+	})
+}

@@ -306,3 +306,15 @@ func TestAnItemThatWaitedForSkippedOnesIsOfferedToAWrapperAgain(t *testing.T) {
 		assert.Equal(t, []bool{true, true, false}, failed)
 	})
 }
+
+// A cancelingCtx is a context in the middle of being canceled: it has its error,
+// and has yet to tell its children.
+type cancelingCtx struct{ context.Context }
+
+func (cancelingCtx) Err() error { return context.Canceled }
+
+func TestAPipeYieldsItsContextsErrorOnceThoughItsInputSeesThatFirst(t *testing.T) {
+	ctx := cancelingCtx{bg}
+	_, errs := collect(executor.Pipe(ctx, newPool(t, 1, 1).Pool, 2, executor.FromChan(ctx, make(chan int)), same))
+	assert.Equal(t, []error{context.Canceled}, errs)
+}
